@@ -1,0 +1,33 @@
+use anyhow::{Context, ensure};
+use bytes::Bytes;
+use reqwest::{Client, Response, Url, redirect};
+
+/// Somewhere to `POST` to. Its URL may hold a password or a token, so no error shows it.
+#[derive(Clone)]
+pub(crate) struct Target {
+    client: Client,
+    url: Url,
+}
+
+impl Target {
+    pub(crate) fn new(url: &str) -> anyhow::Result<Self> {
+        const EXPECTED: &str = "expected a URL such as http://127.0.0.1:3000/events";
+        let url = Url::parse(url).context(EXPECTED)?;
+        ensure!(matches!(url.scheme(), "http" | "https"), EXPECTED);
+
+        // A proxy from the environment would get events that are meant for the app next door.
+        let mut client = Client::builder().redirect(redirect::Policy::none()).no_proxy();
+        if url.scheme() == "http" {
+            // Or else a container without CA certificates could not even use plain HTTP.
+            client = client.tls_certs_only([]);
+        }
+        Ok(Self { client: client.build()?, url })
+    }
+
+    /// Sends the headers and body of `request`.
+    pub(crate) async fn post(&self, request: http::Request<Bytes>) -> reqwest::Result<Response> {
+        let (head, body) = request.into_parts();
+        let request = self.client.post(self.url.clone()).headers(head.headers).body(body);
+        request.send().await.map_err(reqwest::Error::without_url)
+    }
+}

@@ -1,0 +1,97 @@
+//! The config file as it is written. Spans are kept so that an error can name its line.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde::de::{self, Deserializer, MapAccess, Visitor};
+use toml::Spanned;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct File {
+    pub(super) listen: Spanned<String>,
+    pub(super) store: Spanned<Url>,
+    pub(super) handler_timeout: Option<Length>,
+    pub(super) keep_ids: Option<Length>,
+    pub(super) keep_bodies: Option<Length>,
+    #[serde(default)]
+    pub(super) sources: BTreeMap<Spanned<String>, Source>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table such as [sources.shop]")]
+pub(super) struct Source {
+    pub(super) sender: Spanned<String>,
+    pub(super) secrets: Spanned<Vec<Spanned<Secret>>>,
+    pub(super) window: Option<Length>,
+    pub(super) credentials: Option<Spanned<Credentials>>,
+    pub(super) forward: Option<Spanned<Url>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table such as { basic = { ... } }")]
+pub(super) struct Credentials {
+    pub(super) basic: Basic,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "{ user = \"NAME\", password = { env = \"NAME\" } }")]
+pub(super) struct Basic {
+    pub(super) user: String,
+    pub(super) password: Secret,
+}
+
+/// Where a secret is. It is never in the config file itself.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "{ env = \"NAME\" } or { file = \"PATH\" }")]
+pub(super) struct Secret {
+    pub(super) env: Option<String>,
+    pub(super) file: Option<String>,
+}
+
+/// A URL, which is a secret if it holds a password.
+pub(super) enum Url {
+    Plain(String),
+    Secret(Secret),
+}
+
+impl<'de> Deserialize<'de> for Url {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Either;
+
+        impl<'de> Visitor<'de> for Either {
+            type Value = Url;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a URL, { env = \"NAME\" } or { file = \"PATH\" }")
+            }
+
+            fn visit_str<E>(self, url: &str) -> Result<Url, E> {
+                Ok(Url::Plain(url.to_owned()))
+            }
+
+            fn visit_map<M: MapAccess<'de>>(self, map: M) -> Result<Url, M::Error> {
+                Secret::deserialize(de::value::MapAccessDeserializer::new(map)).map(Url::Secret)
+            }
+        }
+
+        deserializer.deserialize_any(Either)
+    }
+}
+
+/// A length of time above zero.
+#[derive(Clone, Copy)]
+pub(super) struct Length(pub(super) Duration);
+
+impl<'de> Deserialize<'de> for Length {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let text = String::deserialize(deserializer).unwrap_or_default();
+        // humantime reads `5M` as five months.
+        let length = humantime::parse_duration(&text).ok().filter(|_| !text.contains('M'));
+        length.filter(|length| !length.is_zero()).map(Self).ok_or_else(|| {
+            de::Error::custom(r#"expected a time above zero, such as "60s", "5m" or "35d""#)
+        })
+    }
+}

@@ -1,0 +1,175 @@
+//! From a config file to checked settings with their secrets read.
+//!
+//! An error names the line and the fix. It never quotes the file, which may hold a password.
+
+mod file;
+mod secret;
+
+use std::collections::BTreeMap;
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, ensure};
+use hookwell::credentials::{Basic, Credentials};
+use hookwell::scheme::{Scheme, Sender};
+use hookwell::{Inbox, Receiver, senders};
+use toml::Spanned;
+
+pub(crate) use self::secret::read_variable;
+use crate::client::Target;
+use crate::store::Location;
+
+pub(crate) struct Config {
+    pub(crate) listen: SocketAddr,
+    pub(crate) store: Location,
+    pub(crate) handler_timeout: Option<Duration>,
+    pub(crate) keep_ids: Option<Duration>,
+    pub(crate) keep_bodies: Option<Duration>,
+    pub(crate) sources: BTreeMap<String, Source>,
+}
+
+pub(crate) struct Source {
+    sender: Sender,
+    credentials: Option<Arc<dyn Credentials>>,
+    pub(crate) forward: Option<Target>,
+}
+
+impl Config {
+    pub(crate) fn load(path: &Path) -> anyhow::Result<Self> {
+        let text = secret::read_text(path)?;
+        let loader = Loader { path, base: path.parent().unwrap_or(path), text: &text };
+        let file: file::File =
+            toml::from_str(&text).map_err(|error| loader.syntax_error(&error))?;
+        ensure!(
+            !file.sources.is_empty(),
+            "{}: there is no source: add a table such as [sources.shop]",
+            path.display()
+        );
+
+        let listen = loader.at(&file.listen, "listen", |address| {
+            let found = address.to_socket_addrs().ok().and_then(|mut found| found.next());
+            found.context("expected an address and a port, such as 127.0.0.1:8080")
+        })?;
+        let store = loader.at(&file.store, "store", |url| {
+            Location::parse(&url.read(loader.base)?, loader.base)
+        })?;
+        let sources = file
+            .sources
+            .iter()
+            .map(|(name, source)| Ok((name.get_ref().clone(), loader.source(name, source)?)));
+        Ok(Self {
+            listen,
+            store,
+            handler_timeout: file.handler_timeout.map(|length| length.0),
+            keep_ids: file.keep_ids.map(|length| length.0),
+            keep_bodies: file.keep_bodies.map(|length| length.0),
+            sources: sources.collect::<anyhow::Result<_>>()?,
+        })
+    }
+}
+
+impl Source {
+    pub(crate) fn receiver(&self, inbox: &Inbox, name: &str) -> Receiver {
+        let receiver = inbox.receiver(name, self.sender.clone());
+        match &self.credentials {
+            Some(credentials) => receiver.credentials(credentials.clone()),
+            None => receiver,
+        }
+    }
+}
+
+pub(crate) fn preset(name: &str) -> anyhow::Result<Scheme> {
+    senders::scheme(name).with_context(|| {
+        let known: Vec<_> = senders::schemes().map(|scheme| scheme.name().to_owned()).collect();
+        format!("unknown sender {name:?}: use one of {}", known.join(", "))
+    })
+}
+
+struct Loader<'a> {
+    path: &'a Path,
+    /// Where relative paths start.
+    base: &'a Path,
+    text: &'a str,
+}
+
+impl Loader<'_> {
+    fn source(&self, name: &Spanned<String>, source: &file::Source) -> anyhow::Result<Source> {
+        self.at(name, "sources", |name| {
+            let fits = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
+            ensure!(
+                !name.is_empty() && name.bytes().all(fits),
+                "{name:?} becomes part of a URL: use only letters, digits, `-` and `_`"
+            );
+            Ok(())
+        })?;
+        let key = |field: &str| format!("sources.{}.{field}", name.get_ref());
+
+        let mut scheme = self.at(&source.sender, &key("sender"), |name| preset(name))?;
+        if let Some(window) = source.window {
+            scheme = scheme.window(window.0);
+        }
+        let sender = self.sender(scheme, &source.secrets, &key("secrets"))?;
+        let credentials = source.credentials.as_ref().map(|credentials| {
+            self.at(credentials, &key("credentials"), |credentials| self.credentials(credentials))
+        });
+        let forward = source
+            .forward
+            .as_ref()
+            .map(|url| self.at(url, &key("forward"), |url| Target::new(&url.read(self.base)?)));
+        Ok(Source { sender, credentials: credentials.transpose()?, forward: forward.transpose()? })
+    }
+
+    fn sender(
+        &self,
+        scheme: Scheme,
+        secrets: &Spanned<Vec<Spanned<file::Secret>>>,
+        key: &str,
+    ) -> anyhow::Result<Sender> {
+        let mut sender: Option<Sender> = None;
+        for secret in secrets.get_ref() {
+            let add = |secret| match sender.take() {
+                Some(sender) => sender.and_key(secret),
+                None => scheme.clone().with_key(secret),
+            };
+            sender = Some(self.at(secret, key, |secret| secret.make(self.base, add))?);
+        }
+        self.at(secrets, key, |_| sender.context(r#"give at least one, as [{ env = "NAME" }]"#))
+    }
+
+    fn credentials(&self, credentials: &file::Credentials) -> anyhow::Result<Arc<dyn Credentials>> {
+        let file::Basic { user, password } = &credentials.basic;
+        Ok(Arc::new(password.make(self.base, |password| Basic::new(user, password))?))
+    }
+
+    /// Checks a value, and puts its line and key before any error.
+    fn at<'v, V, T>(
+        &self,
+        value: &'v Spanned<V>,
+        key: &str,
+        check: impl FnOnce(&'v V) -> anyhow::Result<T>,
+    ) -> anyhow::Result<T> {
+        check(value.get_ref()).with_context(|| format!("{}: {key}", self.place(value.span())))
+    }
+
+    fn syntax_error(&self, error: &toml::de::Error) -> anyhow::Error {
+        let message = error.message().trim();
+        // serde quotes a value of the wrong type, and that may be a secret pasted in.
+        let message = match message.rsplit_once(", expected ") {
+            Some((_, "a sequence")) => r#"expected a list, such as [{ env = "NAME" }]"#.to_owned(),
+            Some((_, expected)) if message.starts_with("invalid type") => {
+                format!("expected {expected}")
+            }
+            _ => message.to_owned(),
+        };
+        anyhow!("{}: {message}", self.place(error.span().unwrap_or_default()))
+    }
+
+    fn place(&self, span: Range<usize>) -> String {
+        let before = self.text.get(..span.start).unwrap_or_default();
+        let column = before.chars().rev().take_while(|&c| c != '\n').count() + 1;
+        format!("{}:{}:{column}", self.path.display(), before.matches('\n').count() + 1)
+    }
+}

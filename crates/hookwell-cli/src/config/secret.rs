@@ -1,0 +1,61 @@
+use std::env::{self, VarError};
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::{Context, anyhow, bail, ensure};
+
+use super::file::{Secret, Url};
+
+impl Secret {
+    pub(super) fn read(&self, base: &Path) -> anyhow::Result<String> {
+        match (&self.env, &self.file) {
+            (Some(name), None) => read_variable(name),
+            (None, Some(path)) => read_text(&base.join(path)),
+            _ => bail!("give either `env` or `file`"),
+        }
+    }
+
+    /// Reads the secret and makes something of it. An error says where the secret came from.
+    pub(super) fn make<T, E: Into<anyhow::Error>>(
+        &self,
+        base: &Path,
+        make: impl FnOnce(String) -> Result<T, E>,
+    ) -> anyhow::Result<T> {
+        let place = self.env.as_ref().or(self.file.as_ref());
+        make(self.read(base)?).map_err(Into::into).context(place.cloned().unwrap_or_default())
+    }
+}
+
+impl Url {
+    pub(super) fn read(&self, base: &Path) -> anyhow::Result<String> {
+        match self {
+            Self::Plain(url) => Ok(url.clone()),
+            Self::Secret(secret) => {
+                Ok(secret.read(base)?.trim_start_matches('\u{feff}').to_owned())
+            }
+        }
+    }
+}
+
+pub(crate) fn read_variable(name: &str) -> anyhow::Result<String> {
+    // What looks like no variable's name may be the secret itself, given in its place.
+    let is_usual = |byte| matches!(byte, b'A'..=b'Z' | b'0'..=b'9' | b'_');
+    env::var(name).map_err(|error| match error {
+        VarError::NotUnicode(_) => anyhow!("the environment variable {name} is not UTF-8 text"),
+        _ if name.bytes().all(is_usual) => anyhow!("the environment variable {name} is not set"),
+        _ => anyhow!(
+            "no such environment variable is set: give its name, with no `$`, not its value"
+        ),
+    })
+}
+
+pub(super) fn read_text(path: &Path) -> anyhow::Result<String> {
+    const LIMIT: u64 = 16 << 20;
+    let mut bytes = Vec::new();
+    std::fs::File::open(path)
+        .and_then(|file| file.take(LIMIT + 1).read_to_end(&mut bytes))
+        .with_context(|| format!("cannot read {path:?}"))?;
+    ensure!(bytes.len() as u64 <= LIMIT, "{path:?} is over 16 MiB");
+    let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
+    text.with_context(|| format!("{path:?} is not UTF-8 text: save it with that encoding"))
+}

@@ -1,0 +1,8 @@
+//! The `hookwell` program as a real process.
+
+#![cfg(unix)]
+
+mod config;
+mod events;
+mod harness;
+mod serve;

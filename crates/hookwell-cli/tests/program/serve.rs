@@ -1,0 +1,121 @@
+use hookwell_testkit::TestSender;
+
+use crate::harness::{App, SHOP, Site, eventually};
+
+const OTHER_KEY: &str = "YSBrZXkgdGhhdCB0aGUgcmVjZWl2ZXIgbGFja3MuLi4=";
+
+fn forwarding_to(app: &App, settings: &str) -> Site {
+    Site::new(&format!("{settings}\n{SHOP}forward = '{}'", app.url))
+}
+
+#[test]
+fn an_event_is_forwarded_once_with_its_bytes_and_without_secrets() {
+    let app = App::start(Some(204));
+    let site = forwarding_to(&app, "");
+    site.write("body", b"Ren\xE9e\r\n");
+    let serve = site.serve();
+    for _ in 0..2 {
+        assert_eq!(serve.send("--type a.b --id e1 --body etc/body -H authorization:hunter2"), 200);
+    }
+    assert_eq!(serve.send(""), 200);
+    assert_eq!(serve.send_with("--type a.b", |send| _ = send.env("KEY", OTHER_KEY)), 401);
+    eventually(|| site.states() == ["done", "ignored"]);
+
+    let [(headers, body)] = &app.seen()[..] else { panic!("{:?}", app.seen()) };
+    assert_eq!(body, &b"Ren\xE9e\r\n"[..]);
+    let ours = ["hookwell-source", "hookwell-id", "hookwell-type"].map(|name| &headers[name]);
+    assert_eq!(ours, ["shop", "e1", "a.b"]);
+    assert!(!headers.contains_key("authorization") && !headers.contains_key("x-lobyco-signature"));
+    assert!(!site.log().contains("hunter2") && !site.log().contains(TestSender::SECRET));
+}
+
+#[test]
+fn a_last_slash_does_not_matter_and_an_unknown_source_is_404() {
+    let site = Site::new(SHOP);
+    let serve = site.serve();
+    for (path, status) in [("webhooks/shop/", "200"), ("webhooks/till", "404"), ("healthz", "200")]
+    {
+        let (_, printed) =
+            site.run(&format!("send {}/{path} --sender lobyco --secret-env KEY", serve.url));
+        assert!(printed.starts_with(status), "{path}: {printed}");
+    }
+}
+
+#[test]
+fn a_redirect_is_a_failure_and_no_error_shows_the_url() {
+    let app = App::start(Some(307));
+    let site = Site::new(&format!("{SHOP}forward = '{}?token=hunter2'", app.url));
+    let serve = site.serve();
+    serve.send("--type a");
+    eventually(|| site.events()[0]["last_error"] == "the handler answered 307 Temporary Redirect");
+    assert!(app.seen().iter().all(|(headers, _)| !headers.contains_key("referer")));
+
+    app.status.send_replace(None);
+    drop(app);
+    serve.send("--type a");
+    eventually(|| site.events()[1]["last_error"].is_string());
+    assert!(!format!("{:?} {}", site.events(), site.log()).contains("hunter2"));
+}
+
+#[test]
+fn sigterm_lets_a_running_handler_finish() {
+    let app = App::start(None);
+    let site = forwarding_to(&app, "");
+    let mut serve = site.serve();
+    serve.send("--type a");
+    eventually(|| app.seen().len() == 1);
+    serve.signal("TERM");
+    eventually(|| std::net::TcpStream::connect(&serve.url["http://".len()..]).is_err());
+    assert_eq!(serve.process.try_wait().unwrap(), None);
+
+    app.status.send_replace(Some(200));
+    assert!(serve.process.wait().unwrap().success());
+    assert_eq!(site.states(), ["done"]);
+}
+
+#[test]
+fn what_was_answered_200_is_handled_after_a_kill() {
+    let app = App::start(None);
+    let site = forwarding_to(&app, "handler_timeout = '2s'");
+    let serve = site.serve();
+    assert_eq!(serve.send("--type a --id e1"), 200);
+    eventually(|| !app.seen().is_empty());
+    drop(serve);
+
+    app.status.send_replace(Some(200));
+    assert_eq!(site.serve().send("--type a --id e1"), 200);
+    let _serve = site.serve();
+    eventually(|| site.states() == ["done"]);
+}
+
+#[test]
+fn sighup_reloads_secrets_and_credentials_and_a_bad_reload_changes_nothing() {
+    let site = Site::new(
+        "[sources.shop]\nsender = 'lobyco'\nsecrets = [{ file = 'key' }]\n\
+         credentials = { basic = { user = 'u', password = { file = 'password' } } }",
+    );
+    site.write("key", TestSender::SECRET);
+    site.write("password", "old\n");
+    let serve = site.serve();
+    let send = |key: &str, basic: &str| {
+        serve.send_with("", |send| {
+            _ = send.env("KEY", key).args(["-H", &format!("Authorization: Basic {basic}")])
+        })
+    };
+    let (old, new) = ("dTpvbGQ=", "dTpuZXc=");
+    assert_eq!([send(TestSender::SECRET, old), send(TestSender::SECRET, new)], [200, 401]);
+
+    site.write("password", "new\n");
+    site.write("key", "");
+    serve.signal("HUP");
+    eventually(|| site.log().contains("the reload failed"));
+    assert_eq!(send(TestSender::SECRET, old), 200);
+
+    site.write("key", OTHER_KEY);
+    serve.signal("HUP");
+    eventually(|| site.log().contains("reloaded"));
+    assert_eq!(
+        [send(OTHER_KEY, new), send(OTHER_KEY, old), send(TestSender::SECRET, new)],
+        [200, 401, 401]
+    );
+}

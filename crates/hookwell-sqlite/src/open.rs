@@ -1,0 +1,145 @@
+//! From a path to a connection that is durable and on the current format.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use hookwell::store::{StoreError, StoreErrorKind};
+use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
+
+use crate::thread::kind_of;
+
+/// A file's format version is the number of these that it has had. Never edit a released one.
+const MIGRATIONS: [&str; 1] = [include_str!("../migrations/1.sql")];
+const APPLICATION_ID: i32 = i32::from_be_bytes(*b"hkwl");
+const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Mode {
+    Create,
+    Existing,
+}
+
+struct Problem(StoreErrorKind, String);
+
+impl From<rusqlite::Error> for Problem {
+    fn from(error: rusqlite::Error) -> Self {
+        Self(kind_of(&error), error.to_string())
+    }
+}
+
+impl From<std::io::Error> for Problem {
+    fn from(error: std::io::Error) -> Self {
+        Self(StoreErrorKind::Configuration, error.to_string())
+    }
+}
+
+pub(crate) fn connect(path: &Path, mode: Mode) -> Result<Connection, StoreError> {
+    try_connect(path, mode).map_err(|Problem(kind, why)| {
+        StoreError::new(kind, format!("cannot open the inbox {path:?}: {why}"))
+    })
+}
+
+fn try_connect(path: &Path, mode: Mode) -> Result<Connection, Problem> {
+    let mut db = open_file(path, mode)?;
+    db.busy_timeout(BUSY_TIMEOUT)?;
+    db.set_prepared_statement_cache_capacity(32);
+    let version = format_version(&db)?;
+    if version == 0 && mode == Mode::Existing {
+        return Err(Problem(StoreErrorKind::Format, "the file is empty".to_owned()));
+    }
+
+    use_write_ahead_log(&db)?;
+    // Without `fullfsync`, a sync on macOS stops at the drive's cache.
+    db.execute_batch(
+        "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON;
+         PRAGMA journal_size_limit = 67108864",
+    )?;
+    if version < MIGRATIONS.len() {
+        migrate(&mut db)?;
+    }
+    // A crash can leave a commit written and not synced. Its repeat would be acknowledged with no
+    // write of its own, so sync it now.
+    checkpoint(&db, "PASSIVE")?;
+    Ok(db)
+}
+
+fn open_file(path: &Path, mode: Mode) -> Result<Connection, Problem> {
+    let refuse = |why: &str| Err(Problem(StoreErrorKind::Configuration, why.to_owned()));
+    let name = path.to_string_lossy();
+    if name.is_empty() || name == ":memory:" || name.starts_with("file:") {
+        return refuse("give the path of a file, since events in memory would be lost");
+    }
+    let is_new = !path.try_exists()?;
+    if is_new && mode == Mode::Existing {
+        return refuse("there is no such file");
+    }
+    if is_new && !std::path::absolute(path)?.parent().is_some_and(Path::is_dir) {
+        return refuse("its folder does not exist");
+    }
+
+    let mut flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+    flags.set(OpenFlags::SQLITE_OPEN_CREATE, is_new);
+    let db = Connection::open_with_flags(path, flags)?;
+    // Bodies hold personal data. SQLite gives the log the same permissions.
+    #[cfg(unix)]
+    if is_new {
+        std::fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o600))?;
+    }
+    Ok(db)
+}
+
+/// 0 for an empty file. Fails for a file that this release must not touch.
+fn format_version(db: &Connection) -> Result<usize, Problem> {
+    let (application, version, tables): (i32, u32, u32) = db.query_row(
+        "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
+         FROM pragma_application_id, pragma_user_version",
+        [],
+        |row| row.try_into(),
+    )?;
+    let known = MIGRATIONS.len();
+    let why = match (application, version as usize, tables) {
+        (0, 0, 0) => return Ok(0),
+        (APPLICATION_ID, version, _) if version <= known => return Ok(version),
+        (APPLICATION_ID, version, _) => format!(
+            "it has format {version}, and this release reads up to {known}: upgrade hookwell"
+        ),
+        _ => "it is another program's database: give the inbox a file of its own".to_owned(),
+    };
+    Err(Problem(StoreErrorKind::Format, why))
+}
+
+fn use_write_ahead_log(db: &Connection) -> Result<(), Problem> {
+    let began = Instant::now();
+    loop {
+        match db.query_row("PRAGMA journal_mode = WAL", [], |row| row.get::<_, String>(0)) {
+            Ok(mode) if mode == "wal" => return Ok(()),
+            Ok(_) => {
+                let why = "its file system cannot hold a write-ahead log: use a local disk";
+                return Err(Problem(StoreErrorKind::Configuration, why.to_owned()));
+            }
+            // When two processes switch together, one fails at once despite the busy time-out.
+            Err(error)
+                if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy)
+                    && began.elapsed() < BUSY_TIMEOUT =>
+            {
+                std::thread::sleep(Duration::from_millis(10));
+            }
+            Err(error) => return Err(error.into()),
+        }
+    }
+}
+
+fn migrate(db: &mut Connection) -> Result<(), Problem> {
+    let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    // Read again under the lock: another process may have been first.
+    for migration in &MIGRATIONS[format_version(&transaction)?..] {
+        transaction.execute_batch(migration)?;
+    }
+    transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
+    transaction.pragma_update(None, "user_version", MIGRATIONS.len() as u32)?;
+    Ok(transaction.commit()?)
+}
+
+pub(crate) fn checkpoint(db: &Connection, mode: &str) -> rusqlite::Result<()> {
+    db.query_row(&format!("PRAGMA wal_checkpoint({mode})"), [], |_| Ok(()))
+}

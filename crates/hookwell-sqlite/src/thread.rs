@@ -1,0 +1,66 @@
+//! A connection on a thread of its own, because every SQLite call blocks.
+
+use std::sync::mpsc;
+
+use hookwell::store::{StoreError, StoreErrorKind};
+use rusqlite::{Connection, ErrorCode};
+use tokio::sync::oneshot;
+
+type Job = Box<dyn FnOnce(&mut Connection) + Send>;
+
+/// The thread ends when the last clone is dropped.
+#[derive(Clone)]
+pub(crate) struct Thread(mpsc::Sender<Job>);
+
+impl Thread {
+    pub(crate) async fn start(
+        connect: impl FnOnce() -> Result<Connection, StoreError> + Send + 'static,
+    ) -> Result<Self, StoreError> {
+        let (jobs, queued) = mpsc::channel::<Job>();
+        let (report, connected) = oneshot::channel();
+        let serve = move || match connect() {
+            Ok(mut db) => {
+                let _ = report.send(Ok(()));
+                queued.into_iter().for_each(|job| job(&mut db));
+            }
+            Err(error) => drop(report.send(Err(error))),
+        };
+        std::thread::Builder::new()
+            .name("hookwell-sqlite".to_owned())
+            .spawn(serve)
+            .map_err(|error| StoreError::new(StoreErrorKind::Unavailable, error))?;
+        connected.await.map_err(ended)?.map(|()| Self(jobs))
+    }
+
+    /// A job whose caller has gone is skipped. One that has begun runs to its end.
+    pub(crate) async fn run<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&mut Connection) -> rusqlite::Result<T> + Send + 'static,
+    ) -> Result<T, StoreError> {
+        let (reply, result) = oneshot::channel();
+        let job = move |db: &mut Connection| {
+            if !reply.is_closed() {
+                let _ = reply.send(job(db));
+            }
+        };
+        self.0.send(Box::new(job)).map_err(ended)?;
+        result
+            .await
+            .map_err(ended)?
+            .map_err(|error| StoreError::new(kind_of(&error), error.to_string()))
+    }
+}
+
+pub(crate) fn kind_of(error: &rusqlite::Error) -> StoreErrorKind {
+    use ErrorCode::*;
+    match error.sqlite_error_code() {
+        Some(NotADatabase | DatabaseCorrupt) => StoreErrorKind::Format,
+        Some(CannotOpen | PermissionDenied | ReadOnly) => StoreErrorKind::Configuration,
+        Some(TooBig | ConstraintViolation) | None => StoreErrorKind::Refused,
+        Some(_) => StoreErrorKind::Unavailable,
+    }
+}
+
+fn ended<E>(_: E) -> StoreError {
+    StoreError::new(StoreErrorKind::Unavailable, "the SQLite thread has ended")
+}

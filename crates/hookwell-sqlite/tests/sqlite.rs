@@ -1,0 +1,130 @@
+//! The conformance suite, and what is particular to a file.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+use hookwell::Inbox;
+use hookwell::store::{EventKey, Query, Store, StoreErrorKind};
+use hookwell_sqlite::SqliteStore;
+use hookwell_testkit::{Draft, TestSender, records};
+use rusqlite::Connection;
+use tempfile::TempDir;
+use tokio::task::JoinSet;
+
+fn scratch() -> (PathBuf, TempDir) {
+    let folder = tempfile::tempdir().unwrap();
+    (folder.path().join("inbox.db"), folder)
+}
+
+async fn empty() -> (SqliteStore, TempDir) {
+    let (path, folder) = scratch();
+    (SqliteStore::open(path).await.unwrap(), folder)
+}
+
+hookwell_testkit::store_conformance!(empty);
+
+async fn post(inbox: &Inbox, draft: &Draft) -> u16 {
+    let lobyco = TestSender::named("lobyco");
+    let receiver = inbox.receiver("shop", lobyco.verifier());
+    receiver.receive(lobyco.deliver("/", draft)).await.status().as_u16()
+}
+
+async fn refusal(path: impl AsRef<Path>) -> (StoreErrorKind, String) {
+    let error = SqliteStore::open(path).await.unwrap_err();
+    (error.kind(), error.to_string())
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn inboxes_that_start_together_on_one_file_handle_32_copies_once() {
+    let (path, _folder) = scratch();
+    let opening = (0..8).map(|_| SqliteStore::open(path.clone())).collect::<JoinSet<_>>();
+    let inboxes: Vec<_> =
+        opening.join_all().await.into_iter().map(|s| Inbox::new(s.unwrap())).collect();
+
+    let handled = Arc::new(AtomicUsize::new(0));
+    let copies = inboxes.iter().cycle().take(32).cloned().map(|inbox| {
+        let handled = handled.clone();
+        async move {
+            assert_eq!(post(&inbox, &Draft::new("a").id("same")).await, 200);
+            assert_eq!(records(inbox.store(), Query::default()).await.len(), 1);
+            let count = move |_| {
+                handled.fetch_add(1, SeqCst);
+                async { Ok(()) }
+            };
+            inbox.worker().on("shop", "*", count).run_until_idle().await.unwrap();
+        }
+    });
+    copies.collect::<JoinSet<_>>().join_all().await;
+    assert_eq!(handled.load(SeqCst), 1);
+}
+
+#[tokio::test]
+async fn a_newer_format_or_a_foreign_file_is_refused_untouched() {
+    let newer = format!(
+        "PRAGMA application_id = {}; PRAGMA user_version = 99",
+        i32::from_be_bytes(*b"hkwl")
+    );
+    for (sql, reason) in [(&*newer, "format 99"), ("CREATE TABLE events (a)", "another program's")]
+    {
+        let (path, _folder) = scratch();
+        Connection::open(&path).unwrap().execute_batch(sql).unwrap();
+        let before = std::fs::read(&path).unwrap();
+        let (kind, message) = refusal(&path).await;
+        assert!(kind == StoreErrorKind::Format && message.contains(reason), "{message}");
+        assert_eq!(std::fs::read(&path).unwrap(), before);
+    }
+    let (path, _folder) = scratch();
+    std::fs::write(&path, "some text, long enough to be taken for a header").unwrap();
+    assert_eq!(refusal(&path).await.0, StoreErrorKind::Format);
+}
+
+#[tokio::test]
+async fn a_place_that_cannot_keep_events_is_refused() {
+    for path in ["", ":memory:", "file:a?mode=memory"] {
+        assert!(refusal(path).await.1.contains("would be lost"));
+    }
+    let (path, _folder) = scratch();
+    assert!(refusal(path.join("inbox.db")).await.1.contains("its folder does not exist"));
+    let error = SqliteStore::open_existing(&path).await.unwrap_err();
+    assert!(error.to_string().contains("no such file") && !path.exists());
+}
+
+#[tokio::test]
+async fn the_files_are_private_and_erased_data_is_in_none_of_them() {
+    let (store, folder) = empty().await;
+    let inbox = Inbox::new(store.clone());
+    post(&inbox, &Draft::new("a").id("a").body("Renée Example ".repeat(1000))).await;
+    let files = || std::fs::read_dir(&folder).unwrap().map(|entry| entry.unwrap().path());
+    let on_disk = || {
+        files().any(|file| String::from_utf8_lossy(&std::fs::read(file).unwrap()).contains("Renée"))
+    };
+    assert!(on_disk());
+    assert!(store.erase(EventKey::new("shop", None, "a")).await.unwrap());
+    assert!(!on_disk());
+
+    #[cfg(unix)]
+    for file in files() {
+        assert_eq!(std::os::unix::fs::MetadataExt::mode(&file.metadata().unwrap()) & 0o077, 0);
+    }
+}
+
+#[tokio::test]
+async fn while_another_process_holds_the_lock_listing_works_and_intake_answers_503() {
+    let (path, _folder) = scratch();
+    let inbox = Inbox::new(SqliteStore::open(&path).await.unwrap());
+    assert_eq!(post(&inbox, &Draft::new("a")).await, 200);
+
+    let other = Connection::open(&path).unwrap();
+    other.execute_batch("BEGIN IMMEDIATE").unwrap();
+    let beside = SqliteStore::open_existing(&path).await.unwrap();
+    assert_eq!(records(&beside, Query::default()).await.len(), 1);
+    assert_eq!(post(&inbox, &Draft::new("a")).await, 503);
+    drop(other);
+    assert_eq!(post(&inbox, &Draft::new("a")).await, 200);
+}
+
+#[test]
+fn the_bundled_sqlite_has_the_fix_for_corruption_by_two_writers() {
+    assert!(rusqlite::version_number() >= 3_051_003, "{}", rusqlite::version());
+}

@@ -1,0 +1,131 @@
+use hookwell::Timestamp;
+use hookwell::store::{Lease, Outcome, Report, State};
+
+use super::{HOUR, PASSED, Subject, dead, event, event_with, events, race, retry};
+
+pub async fn only_the_named_sources_are_leased_oldest_first(store: Subject) {
+    for (id, source) in [("1", "a"), ("2", "other"), ("3", "b"), ("4", "a"), ("5", "b")] {
+        store.queue(&event_with(id, |envelope, _| envelope.source = source.to_owned())).await;
+    }
+    let lease = async |sources: &[&str], max| {
+        let sources: Vec<_> = sources.iter().map(|&source| source.to_owned()).collect();
+        let leased = store.0.lease(&sources, max, HOUR).await.unwrap();
+        let mut ids: Vec<_> = leased.iter().map(|it| it.event.id().to_owned()).collect();
+        ids.sort();
+        ids.concat()
+    };
+    assert_eq!(lease(&[], 9).await, "");
+    assert_eq!(lease(&["a"], 0).await, "");
+    assert_eq!(lease(&["b", "a"], 3).await, "134");
+    assert_eq!(lease(&["a", "b", "unknown"], 9).await, "5");
+    assert_eq!(lease(&["a", "b"], 9).await, "");
+}
+
+pub async fn an_expired_lease_is_leased_again_as_interrupted(store: Subject) {
+    let event = event("a");
+    store.queue(&event).await;
+    let first = store.lease(1, PASSED).await.remove(0);
+    assert_eq!((first.lease.key, first.lease.attempt, first.interrupted), (event.key(), 1, false));
+    assert_eq!(store.progress(&event).await, (State::Running, 1));
+
+    let second = store.lease(1, HOUR).await.remove(0);
+    assert_eq!((second.lease.attempt, second.interrupted), (2, true));
+    assert_ne!(second.lease.token, first.lease.token);
+    assert!(store.lease(1, HOUR).await.is_empty());
+}
+
+pub async fn a_retry_waits_for_its_delay(store: Subject) {
+    let later = store.ended("later", retry(HOUR)).await;
+    store.ended("now", retry(PASSED)).await;
+    let leased = store.lease(9, HOUR).await;
+    let leased: Vec<_> =
+        leased.iter().map(|l| (l.event.id(), l.lease.attempt, l.interrupted)).collect();
+    assert_eq!(leased, [("now", 2, false)]);
+
+    let record = store.record(&later).await;
+    assert_eq!((record.state, record.last_error.as_deref()), (State::Pending, Some("try again")));
+    let in_an_hour = Timestamp::now() + HOUR;
+    assert!((in_an_hour - HOUR / 6..in_an_hour + HOUR / 6).contains(&record.due_at.unwrap()));
+}
+
+pub async fn a_failure_counts_only_under_the_current_lease(store: Subject) {
+    let event = event("a");
+    let stale = store.start(&event, PASSED).await;
+    let current = store.start(&event, PASSED).await;
+    for outcome in [retry(HOUR), dead(), Outcome::Ignored] {
+        assert!(!store.settle(stale, outcome).await);
+    }
+    let record = store.record(&event).await;
+    assert_eq!((record.state, record.last_error), (State::Running, None));
+
+    // Expired, but nobody has taken it over.
+    assert!(store.settle(current, dead()).await);
+    assert!(!store.settle(current, retry(PASSED)).await);
+    let record = store.record(&event).await;
+    assert_eq!((record.state, record.due_at), (State::Dead, None));
+}
+
+pub async fn success_counts_under_any_lease(store: Subject) {
+    for (id, meanwhile) in
+        [("running", None), ("pending", Some(retry(PASSED))), ("dead", Some(dead()))]
+    {
+        let event = event(id);
+        let stale = store.start(&event, PASSED).await;
+        let current = store.start(&event, PASSED).await;
+        if let Some(outcome) = meanwhile {
+            assert!(store.settle(current, outcome).await);
+        }
+        assert!(store.settle(stale, Outcome::Done).await);
+        assert!(!store.settle(current, retry(PASSED)).await);
+        assert!(!store.settle(current, Outcome::Done).await);
+        assert_eq!(store.progress(&event).await, (State::Done, 2));
+    }
+    assert!(store.lease(9, HOUR).await.is_empty());
+}
+
+pub async fn tokens_outlast_a_reset_of_attempts(store: Subject) {
+    let event = event("a");
+    let stale = store.start(&event, PASSED).await;
+    store.settle(store.start(&event, HOUR).await, dead()).await;
+    store.queue(&event).await;
+    assert_eq!(store.lease(1, HOUR).await[0].lease.attempt, stale.attempt);
+    assert!(!store.settle(stale, dead()).await);
+}
+
+pub async fn reports_are_answered_in_order(store: Subject) {
+    let batch = events(4);
+    let mut reports = Vec::new();
+    for (event, outcome) in batch.iter().zip([Outcome::Done, Outcome::Ignored, retry(HOUR), dead()])
+    {
+        reports.push(Report { lease: store.start(event, HOUR).await, outcome });
+    }
+    let unknown = Lease { key: event("unknown").key(), token: 1, attempt: 1 };
+    reports.insert(1, Report { lease: unknown, outcome: Outcome::Done });
+    assert_eq!(store.0.settle(&reports).await.unwrap(), [true, false, true, true, true]);
+    assert_eq!(store.get(&event("unknown")).await, None);
+    for (event, state) in
+        batch.iter().zip([State::Done, State::Ignored, State::Pending, State::Dead])
+    {
+        assert_eq!(store.progress(event).await, (state, 1));
+    }
+}
+
+pub async fn racing_workers_never_share_an_event(store: Subject) {
+    store.insert(&events(300), None).await;
+    let taken = race(6, |_| {
+        let store = store.clone();
+        async move {
+            let mut ids = Vec::new();
+            loop {
+                let leased = store.lease(7, HOUR).await;
+                if leased.is_empty() {
+                    return ids;
+                }
+                ids.extend(leased.iter().map(|it| it.event.id().to_owned()));
+            }
+        }
+    });
+    let mut taken = taken.await.concat();
+    taken.sort();
+    assert_eq!(taken, events(300).iter().map(|event| event.id()).collect::<Vec<_>>());
+}

@@ -1,0 +1,89 @@
+use bytes::Bytes;
+use hookwell::scheme::{Draft, Scheme, Sender};
+use hookwell::store::{Envelope, Origin, Payload};
+use hookwell::verify::{Delivery, Verdict, Verifier};
+use hookwell::{Event, Timestamp, senders};
+use http::Request;
+use http_body_util::Full;
+
+/// Plays a sender with a made-up key.
+#[derive(Clone, Debug)]
+pub struct TestSender {
+    genuine: Sender,
+    forger: Sender,
+}
+
+impl TestSender {
+    /// The secret that every test sender signs with, to give to the app under test.
+    ///
+    /// It is valid both as text and as the base64 of 32 bytes.
+    pub const SECRET: &str = "aG9va3dlbGwgdGVzdCBrZXksIG5vdCBhIHNlY3JldCE=";
+
+    /// The preset with this name, such as `lobyco` or `x-loyalty`.
+    #[track_caller]
+    pub fn named(name: &str) -> Self {
+        Self::new(senders::scheme(name).expect("the name of a preset"))
+    }
+
+    /// A sender of your own description.
+    #[track_caller]
+    pub fn new(scheme: Scheme) -> Self {
+        let keyed = |secret| scheme.clone().with_key(secret).expect("a valid description");
+        let forger = keyed("YSBrZXkgdGhhdCB0aGUgcmVjZWl2ZXIgbGFja3MuLi4=");
+        Self { genuine: keyed(Self::SECRET), forger }
+    }
+
+    /// A verifier that accepts this sender's deliveries.
+    pub fn verifier(&self) -> Sender {
+        self.genuine.clone()
+    }
+
+    /// A request to `uri`, signed now. Deliver one draft twice for a repeat.
+    #[track_caller]
+    pub fn deliver(&self, uri: &str, draft: &Draft) -> Request<Full<Bytes>> {
+        self.deliver_at(uri, draft, Timestamp::now())
+    }
+
+    /// A request to `uri`, signed at `time`.
+    #[track_caller]
+    pub fn deliver_at(&self, uri: &str, draft: &Draft, time: Timestamp) -> Request<Full<Bytes>> {
+        request(&self.genuine, uri, draft, time)
+    }
+
+    /// A request to `uri` that is right in all but its key.
+    #[track_caller]
+    pub fn forge(&self, uri: &str, draft: &Draft) -> Request<Full<Bytes>> {
+        request(&self.forger, uri, draft, Timestamp::now())
+    }
+
+    /// The event that a receiver named `source` would make of the draft, to call a handler with.
+    #[track_caller]
+    pub fn event(&self, source: &str, draft: &Draft) -> Event {
+        let now = Timestamp::now();
+        let (head, body) = self.genuine.sign(draft, now).expect("a valid draft").into_parts();
+        let verdict = self.genuine.verify(&Delivery::new(&head, &body, now));
+        let Ok(Verdict::Events(mut events)) = verdict else { panic!("no event: {verdict:?}") };
+        let verified = events.remove(0);
+
+        let kept = self.genuine.profile().kept_headers.into_iter();
+        let headers = kept.filter_map(|name| Some((name.clone(), head.headers.get(name)?.clone())));
+        let envelope = Envelope {
+            source: source.to_owned(),
+            tenant: None,
+            id: verified.id,
+            event_type: verified.event_type,
+            occurred_at: verified.occurred_at,
+            received_at: now,
+            verified_by: verified.verified_by,
+            origin: if verified.is_test { Origin::Test } else { Origin::Delivered },
+        };
+        Event::from_parts(envelope, Payload { headers: headers.collect(), body: verified.body })
+    }
+}
+
+#[track_caller]
+fn request(sender: &Sender, uri: &str, draft: &Draft, time: Timestamp) -> Request<Full<Bytes>> {
+    let mut request = sender.sign(draft, time).expect("a valid draft").map(Full::new);
+    *request.uri_mut() = uri.parse().expect("a valid URI");
+    request
+}

@@ -1,0 +1,41 @@
+//! A sender's sign-in, checked before the body is read.
+//!
+//! Credentials come on top of the signature. Their headers are never stored or logged.
+
+mod fixed;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use http::{HeaderMap, HeaderName};
+
+pub use self::fixed::Basic;
+use crate::Timestamp;
+use crate::verify::Rejection;
+
+/// A way for a sender to sign in. Give one to [`Receiver::credentials`](crate::Receiver::credentials).
+#[async_trait]
+pub trait Credentials: Send + Sync + 'static {
+    /// Checks a request's headers, in constant time where a secret is compared.
+    ///
+    /// Reject with [`Credentials`](crate::verify::RejectionKind::Credentials) only if they are
+    /// known to be wrong: that is a 401, on which senders give up. If they cannot be checked just
+    /// now, reject with [`Unavailable`](crate::verify::RejectionKind::Unavailable).
+    async fn check(&self, headers: &HeaderMap, now: Timestamp) -> Result<(), Rejection>;
+
+    /// Whether this header carries a secret. `Authorization` and cookies always count as one.
+    fn is_secret(&self, _header: &HeaderName) -> bool {
+        false
+    }
+}
+
+#[async_trait]
+impl<C: Credentials + ?Sized> Credentials for Arc<C> {
+    async fn check(&self, headers: &HeaderMap, now: Timestamp) -> Result<(), Rejection> {
+        (**self).check(headers, now).await
+    }
+
+    fn is_secret(&self, header: &HeaderName) -> bool {
+        (**self).is_secret(header)
+    }
+}

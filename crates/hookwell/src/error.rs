@@ -1,0 +1,80 @@
+/// A mistake in how hookwell was set up. No message holds a secret.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum SetupError {
+    /// A signing key, password or token cannot be used as given.
+    #[error("the secret {0}")]
+    Secret(SecretProblem),
+
+    /// The key to expire or remove was never added.
+    #[error("this sender has no such key")]
+    UnknownKey,
+
+    /// A description of a sender is incomplete or unsafe.
+    #[error("the description of `{sender}` is wrong: {reason}")]
+    Scheme {
+        /// The name in the description.
+        sender: String,
+        /// What to change.
+        reason: String,
+    },
+
+    /// Credentials could never match a request.
+    #[error("the credentials are wrong: {0}")]
+    Credentials(String),
+
+    /// A guard was asked to front a sender that batches its events.
+    #[error(
+        "the sender of `{0}` puts several events in one request, and a guard runs one handler \
+         per request: mount the receiver as an endpoint and run a worker"
+    )]
+    GuardedBatches(String),
+
+    /// A worker's routes are missing, ambiguous or malformed.
+    #[error("the worker's routes are wrong: {0}")]
+    Routes(String),
+}
+
+/// Why a secret cannot be used.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum SecretProblem {
+    /// Nothing is left once the space around it is trimmed.
+    #[error("is empty")]
+    Empty,
+
+    /// It is `whsec_` and nothing more.
+    #[error("is only the prefix `whsec_`: copy the rest of it too")]
+    OnlyPrefix,
+
+    /// It is wrapped in quotes, as some `.env` loaders leave it.
+    #[error("is wrapped in quotes: remove them")]
+    Quoted,
+
+    /// It holds a line break or another character that cannot be seen.
+    #[error(
+        "holds a line break or another invisible character: give one secret alone, as UTF-8 text"
+    )]
+    Invisible,
+
+    /// The sender's keys are base64, and this is not.
+    #[error("is not base64, as this sender's keys are: copy it exactly as the sender shows it")]
+    NotBase64,
+
+    /// The key has the wrong size once decoded.
+    #[error(
+        "decodes to {found} bytes, and this sender's keys have {expected}: copy it again, whole"
+    )]
+    Length {
+        /// The size of the sender's keys.
+        expected: usize,
+        /// The size of this one.
+        found: usize,
+    },
+}
+
+impl From<SecretProblem> for SetupError {
+    fn from(problem: SecretProblem) -> Self {
+        Self::Secret(problem)
+    }
+}

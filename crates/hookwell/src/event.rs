@@ -1,0 +1,168 @@
+use std::fmt;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http::header::{CONTENT_LENGTH, HeaderMap, HeaderValue};
+use http::{Method, Request, Uri};
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use serde::Deserialize;
+use sha2::{Digest, Sha256};
+
+use crate::Timestamp;
+use crate::store::{Envelope, EventKey, Lease, Origin, Payload};
+use crate::verify::json;
+
+/// A verified event, as a handler gets it. Clones share the body.
+#[derive(Clone)]
+pub struct Event {
+    stored: Arc<Stored>,
+    lease: Option<Lease>,
+}
+
+struct Stored {
+    key: EventKey,
+    envelope: Envelope,
+    payload: Payload,
+}
+
+impl Event {
+    /// The name of the receiver that took the event.
+    pub fn source(&self) -> &str {
+        &self.envelope().source
+    }
+
+    /// The tenant whose key verified the event, if the source has tenants.
+    pub fn tenant(&self) -> Option<&str> {
+        self.envelope().tenant.as_deref()
+    }
+
+    /// The sender's id for the event, or a hash of its content if the sender signed none.
+    pub fn id(&self) -> &str {
+        &self.envelope().id
+    }
+
+    /// The sender's name for what happened, such as `offer.redeemed`. Empty if it gave none.
+    pub fn event_type(&self) -> &str {
+        &self.envelope().event_type
+    }
+
+    /// When it happened, with all the precision that the sender gave.
+    ///
+    /// Events arrive in no particular order. This is what tells the newer of two apart.
+    pub fn occurred_at(&self) -> Option<Timestamp> {
+        self.envelope().occurred_at
+    }
+
+    /// When the first copy arrived.
+    pub fn received_at(&self) -> Timestamp {
+        self.envelope().received_at
+    }
+
+    /// How the event came to be in the inbox.
+    pub fn origin(&self) -> Origin {
+        self.envelope().origin
+    }
+
+    /// Which try at handling this is, from 1.
+    pub fn attempt(&self) -> u32 {
+        self.lease.map_or(1, |lease| lease.attempt)
+    }
+
+    /// The headers that the sender's profile keeps. Never a credential or a signature.
+    pub fn headers(&self) -> &HeaderMap {
+        &self.payload().headers
+    }
+
+    /// The body, byte for byte. It need not be JSON, or text.
+    pub fn body(&self) -> &Bytes {
+        &self.payload().body
+    }
+
+    /// Parses the body as JSON.
+    pub fn json<'a, T: Deserialize<'a>>(&'a self) -> serde_json::Result<T> {
+        serde_json::from_slice(json::without_byte_order_mark(self.body()))
+    }
+
+    /// The event as a `POST` to `uri`, for a handler that speaks HTTP.
+    ///
+    /// The request has the original body and the kept headers, the event itself as an extension,
+    /// and `hookwell-source`, `hookwell-id`, `hookwell-type`, `hookwell-attempt` and, if there is
+    /// a tenant, `hookwell-tenant`. In those, `%`, spaces and all but printable ASCII are
+    /// percent-encoded. A value that would pass 1024 bytes becomes `sha256:` and its hash, because
+    /// servers refuse long headers.
+    pub fn to_request(&self, uri: Uri) -> Request<Bytes> {
+        let mut headers = self.headers().clone();
+        headers.insert(CONTENT_LENGTH, self.body().len().into());
+        headers.insert("hookwell-attempt", self.attempt().into());
+        for (name, text) in [
+            ("hookwell-source", Some(self.source())),
+            ("hookwell-tenant", self.tenant()),
+            ("hookwell-id", Some(self.id())),
+            ("hookwell-type", Some(self.event_type())),
+        ] {
+            headers.remove(name);
+            if let Some(value) = text.and_then(header_value) {
+                headers.insert(name, value);
+            }
+        }
+
+        let mut request = Request::new(self.body().clone());
+        *request.method_mut() = Method::POST;
+        *request.uri_mut() = uri;
+        *request.headers_mut() = headers;
+        request.extensions_mut().insert(self.clone());
+        request
+    }
+}
+
+/// For stores and tests.
+impl Event {
+    /// Puts an event together from its stored parts. Nothing is verified.
+    pub fn from_parts(envelope: Envelope, payload: Payload) -> Self {
+        let key = envelope.key();
+        Self { stored: Arc::new(Stored { key, envelope, payload }), lease: None }
+    }
+
+    /// What identifies the event in a store.
+    pub fn key(&self) -> EventKey {
+        self.stored.key
+    }
+
+    /// What a store keeps for as long as it keeps the id.
+    pub fn envelope(&self) -> &Envelope {
+        &self.stored.envelope
+    }
+
+    /// What a store drops first.
+    pub fn payload(&self) -> &Payload {
+        &self.stored.payload
+    }
+
+    /// The lease under which a worker or a guard is handling the event.
+    pub fn lease(&self) -> Option<Lease> {
+        self.lease
+    }
+
+    pub(crate) fn under(self, lease: Lease) -> Self {
+        Self { lease: Some(lease), ..self }
+    }
+}
+
+impl fmt::Debug for Event {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Event")
+            .field("envelope", self.envelope())
+            .field("payload", self.payload())
+            .field("attempt", &self.attempt())
+            .finish()
+    }
+}
+
+fn header_value(text: &str) -> Option<HeaderValue> {
+    const ESCAPED: &AsciiSet = &CONTROLS.add(b' ').add(b'%');
+    let mut value = utf8_percent_encode(text, ESCAPED).to_string();
+    if value.len() > 1024 {
+        value = format!("sha256:{}", hex::encode(Sha256::digest(text)));
+    }
+    HeaderValue::try_from(value).ok()
+}

@@ -1,0 +1,155 @@
+//! One run of a handler under a lease, for workers and guards alike.
+
+use std::any::Any;
+use std::collections::{HashMap, HashSet};
+use std::panic::AssertUnwindSafe;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep, timeout_at};
+use tracing::Instrument;
+
+use super::Inbox;
+use crate::lock;
+use crate::store::{EventKey, Lease, Outcome, Report};
+use crate::text::{Quoted, cut};
+
+/// The time that a handler has. Make it just before asking the store for the lease.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Term {
+    asked_at: Instant,
+    handler_timeout: Duration,
+}
+
+impl Term {
+    pub(crate) const DEFAULT_TIMEOUT: Duration = Duration::from_mins(1);
+    /// Half is for the lease to arrive, and half for the report to land.
+    const MARGIN: Duration = Duration::from_secs(5);
+
+    pub(crate) fn starting_now(handler_timeout: Duration) -> Self {
+        Self { asked_at: Instant::now(), handler_timeout }
+    }
+
+    /// Longer than the handler may run, so that nothing needs renewing.
+    pub(crate) fn lease(self) -> Duration {
+        self.handler_timeout + Self::MARGIN
+    }
+
+    /// When a handler that starts now must stop. A slow store shortens its time, or else it could
+    /// still be running when the event is leased again.
+    fn cut_off(self) -> Instant {
+        Instant::now().min(self.asked_at + Self::MARGIN / 2) + self.handler_timeout
+    }
+}
+
+/// Lives from the lease until the store knows the outcome.
+pub(crate) struct Attempt {
+    inbox: Inbox,
+    lease: Lease,
+    term: Term,
+}
+
+impl Inbox {
+    pub(crate) fn attempt(&self, lease: Lease, term: Term) -> Attempt {
+        *lock(&self.shared.attempts.by_event).entry(lease.key).or_default() += 1;
+        Attempt { inbox: self.clone(), lease, term }
+    }
+
+    /// Whether this process is handling the event, or has and the store does not know yet. After
+    /// an outage the store would lease it again.
+    pub(crate) fn is_attempting(&self, key: EventKey) -> bool {
+        lock(&self.shared.attempts.by_event).contains_key(&key)
+    }
+
+    /// Every event for which [`is_attempting`](Self::is_attempting) holds.
+    pub(crate) fn attempting(&self) -> HashSet<EventKey> {
+        lock(&self.shared.attempts.by_event).keys().copied().collect()
+    }
+}
+
+impl Attempt {
+    /// Runs a handler, and says why if it did not get to its end.
+    pub(crate) async fn run<T>(&self, handler: impl Future<Output = T>) -> Result<T, Cut> {
+        let cut_off = self.term.cut_off();
+        if cut_off <= Instant::now() {
+            return Err(Cut::TimedOut(self.term.handler_timeout));
+        }
+        match timeout_at(cut_off, AssertUnwindSafe(handler).catch_unwind()).await {
+            Ok(Ok(output)) => Ok(output),
+            Ok(Err(panic)) => Err(Cut::Panicked(panic_message(&*panic).to_owned())),
+            Err(_) => Err(Cut::TimedOut(self.term.handler_timeout)),
+        }
+    }
+
+    /// Tells the store, and keeps trying even if the returned future is dropped.
+    pub(crate) fn record(self, mut outcome: Outcome) -> impl Future<Output = ()> + Send + use<> {
+        if let Outcome::Retry { error, .. } | Outcome::Dead { error } = &mut outcome {
+            *error = cut(error, 2048).to_owned();
+        }
+        let runtime = self.inbox.shared.runtime.clone();
+        runtime.spawn(self.report(outcome).in_current_span()).map(drop)
+    }
+
+    async fn report(self, outcome: Outcome) {
+        let report = Report { lease: self.lease, outcome };
+        let mut pause = Duration::from_millis(100);
+        while let Err(error) = self.inbox.shared.reports.submit(report.clone()).await {
+            tracing::warn!(error = %Quoted(&error.to_string()), "could not record an outcome");
+            // An expired lease brings the event back, as a failure would. Success has no stand-in.
+            if report.outcome != Outcome::Done && self.term.asked_at.elapsed() > self.term.lease() {
+                return;
+            }
+            sleep(pause).await;
+            pause = (pause * 2).min(Duration::from_secs(2));
+        }
+    }
+}
+
+impl Drop for Attempt {
+    fn drop(&mut self) {
+        let attempts = &self.inbox.shared.attempts;
+        let mut by_event = lock(&attempts.by_event);
+        match by_event.get_mut(&self.lease.key) {
+            Some(count) if *count > 1 => *count -= 1,
+            _ => drop(by_event.remove(&self.lease.key)),
+        }
+        if by_event.is_empty() {
+            attempts.emptied.notify_waiters();
+        }
+    }
+}
+
+/// Why a handler did not get to its end.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Cut {
+    #[error("the handler panicked: {0}")]
+    Panicked(String),
+    #[error("the handler did not finish within {0:?}")]
+    TimedOut(Duration),
+}
+
+fn panic_message(panic: &(dyn Any + Send)) -> &str {
+    let formatted = panic.downcast_ref::<String>().map(String::as_str);
+    formatted.or_else(|| panic.downcast_ref::<&str>().copied()).unwrap_or("(no message)")
+}
+
+/// The attempts that are alive in this process.
+#[derive(Default)]
+pub(super) struct Attempts {
+    by_event: Mutex<HashMap<EventKey, usize>>,
+    emptied: Notify,
+}
+
+impl Attempts {
+    pub(super) async fn none_left(&self) {
+        loop {
+            let emptied = self.emptied.notified();
+            if lock(&self.by_event).is_empty() {
+                return;
+            }
+            emptied.await;
+        }
+    }
+}

@@ -1,0 +1,179 @@
+//! Group commit: what queued during one write goes into the next. There is no timer, so a lone
+//! request waits for nothing.
+
+use std::collections::{HashSet, VecDeque};
+use std::sync::{Arc, Mutex};
+
+use tokio::sync::{Notify, oneshot};
+
+use super::{Shared, call_store};
+use crate::lock;
+use crate::store::{Claim, EventKey, NewEvent, Report, StoreError, StoreErrorKind};
+
+const MAX_WRITES: usize = 512;
+/// A single larger write goes alone.
+const MAX_BYTES: usize = 4 << 20;
+
+/// Something that a store takes in batches.
+pub(super) trait Write: Sized + Send + Sync + 'static {
+    type Answer: Send;
+
+    fn key(&self) -> EventKey;
+    fn bytes(&self) -> usize;
+    fn queue(shared: &Shared) -> &Queue<Self>;
+    fn commit(
+        shared: &Shared,
+        batch: &[Self],
+    ) -> impl Future<Output = Result<Vec<Self::Answer>, StoreError>> + Send;
+}
+
+impl Write for NewEvent {
+    type Answer = Claim;
+
+    fn key(&self) -> EventKey {
+        self.event.key()
+    }
+
+    fn bytes(&self) -> usize {
+        self.event.body().len()
+    }
+
+    fn queue(shared: &Shared) -> &Queue<Self> {
+        &shared.inserts
+    }
+
+    async fn commit(shared: &Shared, batch: &[Self]) -> Result<Vec<Claim>, StoreError> {
+        let claims = shared.store.insert(batch).await?;
+        if claims.contains(&Claim::New) {
+            shared.arrivals.send_replace(());
+        }
+        Ok(claims)
+    }
+}
+
+impl Write for Report {
+    type Answer = bool;
+
+    fn key(&self) -> EventKey {
+        self.lease.key
+    }
+
+    fn bytes(&self) -> usize {
+        self.outcome.error().map_or(0, str::len)
+    }
+
+    fn queue(shared: &Shared) -> &Queue<Self> {
+        &shared.reports
+    }
+
+    async fn commit(shared: &Shared, batch: &[Self]) -> Result<Vec<bool>, StoreError> {
+        shared.store.settle(batch).await
+    }
+}
+
+type Reply<W> = oneshot::Sender<Result<<W as Write>::Answer, StoreError>>;
+
+pub(super) struct Queue<W: Write> {
+    waiting: Mutex<VecDeque<(W, Reply<W>)>>,
+    filled: Notify,
+}
+
+impl<W: Write> Default for Queue<W> {
+    fn default() -> Self {
+        Self { waiting: Mutex::default(), filled: Notify::new() }
+    }
+}
+
+impl<W: Write> Queue<W> {
+    pub(super) fn submit(
+        &self,
+        write: W,
+    ) -> impl Future<Output = Result<W::Answer, StoreError>> + use<W> {
+        let (reply, answer) = oneshot::channel();
+        let mut waiting = lock(&self.waiting);
+        // While the store hangs, requests time out and their bodies must not pile up here.
+        while waiting.pop_front_if(|(_, reply)| reply.is_closed()).is_some() {}
+        waiting.push_back((write, reply));
+        drop(waiting);
+        self.filled.notify_one();
+
+        async {
+            answer.await.unwrap_or_else(|_| {
+                Err(StoreError::new(StoreErrorKind::Unavailable, "the inbox's runtime has ended"))
+            })
+        }
+    }
+
+    /// The next batch. A second write to one key waits for the batch after, so that it meets what
+    /// the first one did.
+    fn take(&self) -> (Vec<W>, Vec<Reply<W>>) {
+        let mut waiting = lock(&self.waiting);
+        let (mut batch, mut replies, mut later) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut keys, mut bytes) = (HashSet::new(), 0);
+        while batch.len() < MAX_WRITES
+            && let Some((write, reply)) = waiting.pop_front()
+        {
+            if reply.is_closed() {
+                continue;
+            }
+            if !batch.is_empty() && bytes + write.bytes() > MAX_BYTES {
+                later.push((write, reply));
+                break;
+            }
+            if keys.insert(write.key()) {
+                bytes += write.bytes();
+                batch.push(write);
+                replies.push(reply);
+            } else {
+                later.push((write, reply));
+            }
+        }
+        for job in later.into_iter().rev() {
+            waiting.push_front(job);
+        }
+        (batch, replies)
+    }
+}
+
+/// Runs in a task of its own, so that a dropped request cannot cut a write short.
+pub(super) async fn commit_forever<W: Write>(shared: Arc<Shared>) {
+    let queue = W::queue(&shared);
+    loop {
+        let (batch, replies) = queue.take();
+        if batch.is_empty() {
+            queue.filled.notified().await;
+        } else {
+            commit(&shared, batch, replies).await;
+        }
+    }
+}
+
+/// Halves a batch that the store refuses, until the bad write fails alone.
+async fn commit<W: Write>(shared: &Shared, batch: Vec<W>, replies: Vec<Reply<W>>) {
+    let mut parts = vec![(batch, replies)];
+    while let Some((mut batch, mut replies)) = parts.pop() {
+        let result = call_store(W::commit(shared, &batch)).await.and_then(|answers| {
+            match answers.len() == batch.len() {
+                true => Ok(answers),
+                false => Err(StoreError::new(StoreErrorKind::Refused, "the store miscounted")),
+            }
+        });
+        match result {
+            Ok(answers) => {
+                for (reply, answer) in replies.into_iter().zip(answers) {
+                    let _ = reply.send(Ok(answer));
+                }
+            }
+            Err(error) if error.kind() == StoreErrorKind::Refused && batch.len() > 1 => {
+                let half = batch.len() / 2;
+                parts.push((batch.split_off(half), replies.split_off(half)));
+                parts.push((batch, replies));
+            }
+            Err(error) => {
+                for reply in replies {
+                    let _ = reply.send(Err(error.clone()));
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,189 @@
+//! What stands between requests, workers and the store: group commit, pruning and wake-ups.
+
+mod attempt;
+mod batch;
+mod prune;
+
+use std::fmt;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use tokio::runtime::Handle;
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+
+use self::attempt::Attempts;
+pub(crate) use self::attempt::{Attempt, Cut, Term};
+use self::batch::Queue;
+use crate::store::{Claim, Leased, NewEvent, Report, Retention, Store, StoreError, StoreErrorKind};
+use crate::time::bounded;
+use crate::{Clock, SystemClock, Timestamp};
+
+/// A store, shared by the [receivers](Inbox::receiver) that fill it and the
+/// [workers](Inbox::worker) that empty it.
+///
+/// Make one per process and clone it. Requests that arrive together are committed in one write,
+/// and old events are pruned, by tasks that run until the last clone is dropped.
+#[derive(Clone)]
+pub struct Inbox {
+    shared: Arc<Shared>,
+    _tasks: Arc<JoinSet<()>>,
+}
+
+struct Shared {
+    store: Box<dyn Store>,
+    clock: Box<dyn Clock>,
+    inserts: Queue<NewEvent>,
+    reports: Queue<Report>,
+    attempts: Attempts,
+    arrivals: watch::Sender<()>,
+    runtime: Handle,
+}
+
+impl Inbox {
+    /// An inbox with the default settings.
+    ///
+    /// # Panics
+    ///
+    /// Outside a Tokio runtime.
+    pub fn new(store: impl Store) -> Self {
+        Self::builder(store).start()
+    }
+
+    /// An inbox with other settings.
+    pub fn builder(store: impl Store) -> InboxBuilder {
+        InboxBuilder {
+            store: Box::new(store),
+            clock: Box::new(SystemClock),
+            retention: Retention {
+                ids: Duration::from_hours(35 * 24),
+                bodies: Duration::from_hours(7 * 24),
+            },
+        }
+    }
+
+    /// The store, to list, retry or erase events.
+    pub fn store(&self) -> &dyn Store {
+        &*self.shared.store
+    }
+
+    /// Waits until no handler is running here and the store knows how each one ended.
+    ///
+    /// A guarded handler runs on after its sender hangs up, so a server that has closed its
+    /// connections may still have some. Call this before the process exits, under a time-out: while
+    /// the store is down, it keeps waiting.
+    pub async fn drain(&self) {
+        self.shared.attempts.none_left().await;
+    }
+
+    pub(crate) fn now(&self) -> Timestamp {
+        self.shared.clock.now()
+    }
+
+    /// Queues the event at once, and resolves when it is durable. Dropping the future withdraws
+    /// the event if its write has not begun.
+    pub(crate) fn insert(
+        &self,
+        event: NewEvent,
+    ) -> impl Future<Output = Result<Claim, StoreError>> + use<> {
+        self.shared.inserts.submit(event)
+    }
+
+    pub(crate) async fn lease(
+        &self,
+        sources: &[String],
+        max: usize,
+        ttl: Duration,
+    ) -> Result<Vec<Leased>, StoreError> {
+        call_store(self.store().lease(sources, max, ttl)).await
+    }
+
+    /// Changes whenever this process has stored something new.
+    pub(crate) fn arrivals(&self) -> watch::Receiver<()> {
+        self.shared.arrivals.subscribe()
+    }
+}
+
+impl fmt::Debug for Inbox {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Inbox").finish_non_exhaustive()
+    }
+}
+
+/// The settings of an [`Inbox`].
+#[must_use]
+pub struct InboxBuilder {
+    store: Box<dyn Store>,
+    clock: Box<dyn Clock>,
+    retention: Retention,
+}
+
+impl InboxBuilder {
+    /// How long after an event finishes a repeat of it is recognised.
+    ///
+    /// Default: 35 days, which covers Lobyco's 45 hours of retries and a resend 30 days later.
+    pub fn keep_ids(mut self, duration: Duration) -> Self {
+        self.retention.ids = bounded(duration);
+        self
+    }
+
+    /// How long the body of a done or ignored event is kept. Default: 7 days.
+    ///
+    /// Unfinished and dead events are never pruned.
+    pub fn keep_bodies(mut self, duration: Duration) -> Self {
+        self.retention.bodies = duration;
+        self
+    }
+
+    /// The clock that signatures and tokens are checked against. A store has its own.
+    pub fn clock(mut self, clock: impl Clock) -> Self {
+        self.clock = Box::new(clock);
+        self
+    }
+
+    /// Starts the inbox's tasks on the current runtime.
+    ///
+    /// # Panics
+    ///
+    /// Outside a Tokio runtime.
+    pub fn start(self) -> Inbox {
+        let Self { store, clock, retention: Retention { ids, bodies } } = self;
+        let shared = Arc::new(Shared {
+            store,
+            clock,
+            inserts: Queue::default(),
+            reports: Queue::default(),
+            attempts: Attempts::default(),
+            arrivals: watch::Sender::new(()),
+            runtime: Handle::current(),
+        });
+        let mut tasks = JoinSet::new();
+        tasks.spawn(batch::commit_forever::<NewEvent>(shared.clone()));
+        tasks.spawn(batch::commit_forever::<Report>(shared.clone()));
+        tasks.spawn(prune::forever(shared.clone(), Retention { ids, bodies: bodies.min(ids) }));
+        Inbox { shared, _tasks: Arc::new(tasks) }
+    }
+}
+
+impl fmt::Debug for InboxBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("InboxBuilder").field("retention", &self.retention).finish_non_exhaustive()
+    }
+}
+
+/// Makes one call, so that a store that hangs or panics cannot end the task that made it.
+pub(crate) async fn call_store<T>(
+    call: impl Future<Output = Result<T, StoreError>>,
+) -> Result<T, StoreError> {
+    const PATIENCE: Duration = Duration::from_secs(10);
+    match tokio::time::timeout(PATIENCE, AssertUnwindSafe(call).catch_unwind()).await {
+        Ok(Ok(result)) => result,
+        Ok(Err(_)) => Err(StoreError::new(StoreErrorKind::Refused, "the store panicked")),
+        Err(_) => Err(StoreError::new(
+            StoreErrorKind::Unavailable,
+            format!("the store did not answer within {PATIENCE:?}"),
+        )),
+    }
+}

@@ -1,0 +1,100 @@
+//! Receive webhooks inside any web stack.
+//!
+//! hookwell makes three promises:
+//!
+//! 1. An event that was answered 2xx is not lost.
+//! 2. A repeat of a handled event is not handled again.
+//! 3. No unverified body reaches a handler.
+//!
+//! ```text
+//! credentials -> read raw body -> verify -> claim id and store, in one write -> answer
+//!                                                   |
+//!                            Worker: lease -> handler -> done | retry later | dead
+//! ```
+//!
+//! This crate names no web framework and no database. An adapter crate such as `hookwell-tower`
+//! mounts a [`Receiver`] or a [`Guard`], and a store crate such as `hookwell-sqlite` backs the
+//! [`Inbox`].
+//!
+//! # Receive now, handle afterwards
+//!
+//! ```
+//! use hookwell::scheme::Draft;
+//! use hookwell::store::MemoryStore;
+//! use hookwell::{Event, Inbox, Timestamp, senders};
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let inbox = Inbox::new(MemoryStore::new());
+//! let loy = senders::loy("whsec_example")?;
+//! let receiver = inbox.receiver("loy", loy.clone());
+//!
+//! // A sender's description signs as well as verifies, so it can stand in for the real one.
+//! let delivery = loy.sign(&Draft::new("reward.earned"), Timestamp::now())?;
+//! let answer = receiver.receive(delivery.map(http_body_util::Full::new)).await;
+//! assert_eq!(answer.status(), 200);
+//!
+//! let worker = inbox.worker().on("loy", "reward.*", |event: Event| async move {
+//!     println!("{} happened at {:?}", event.event_type(), event.occurred_at());
+//!     Ok(())
+//! });
+//! worker.run_until_idle().await?;
+//! # Ok(()) }
+//! ```
+//!
+//! Handlers run at least once: a crash between the work and its record runs them again.
+//!
+//! # Where to look
+//!
+//! | To | See |
+//! |---|---|
+//! | Receive from a known sender | [`senders`] |
+//! | Describe another HMAC sender | [`scheme`] |
+//! | Verify a sender that fits no description | [`verify`] |
+//! | Check a password or token first | [`credentials`] |
+//! | Wrap a handler that you already have | [`Guard`] |
+//! | Route events, and retry failures | [`Worker`], [`Failure`], [`Backoff`] |
+//! | Inspect stored events, or write a store | [`store`] |
+
+pub mod credentials;
+pub mod scheme;
+pub mod senders;
+pub mod store;
+pub mod verify;
+
+mod error;
+mod event;
+mod inbox;
+mod receiver;
+mod secret;
+mod text;
+mod time;
+mod worker;
+
+/// The attribute that an implementation of one of this crate's async traits needs.
+pub use async_trait::async_trait;
+
+pub use crate::error::{SecretProblem, SetupError};
+pub use crate::event::Event;
+pub use crate::inbox::{Inbox, InboxBuilder};
+pub use crate::receiver::{Admitted, Guard, Receiver};
+pub use crate::time::{Clock, ParseTimestampError, SystemClock, Timestamp};
+pub use crate::worker::{Backoff, Failure, Worker, WorkerError};
+
+type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
+/// Locks a mutex whose data is valid between any two statements, so that poison means nothing.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}
+
+/// Property tests draw the same cases on every run.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        cases: 1024,
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    }
+}

@@ -1,0 +1,86 @@
+//! The status table.
+
+use bytes::Bytes;
+use http::header::{ALLOW, CONTENT_TYPE, HeaderValue, RETRY_AFTER};
+use http::{Response, StatusCode};
+
+use super::Receiver;
+use crate::store::StoreError;
+use crate::text::Quoted;
+use crate::verify::{Rejection, RejectionKind};
+
+/// What to tell the sender.
+pub(super) enum Answer {
+    Acknowledge,
+    Handshake(Box<Response<Bytes>>),
+    Refuse(Rejection),
+}
+
+impl From<Rejection> for Answer {
+    fn from(rejection: Rejection) -> Self {
+        Self::Refuse(rejection)
+    }
+}
+
+impl From<StoreError> for Rejection {
+    fn from(error: StoreError) -> Self {
+        Self::new(RejectionKind::Unavailable, format!("the store failed: {error}"))
+    }
+}
+
+impl Receiver {
+    pub(super) fn respond(&self, answer: Answer) -> Response<Bytes> {
+        match answer {
+            Answer::Acknowledge => self.0.profile.acknowledgement.clone(),
+            Answer::Handshake(reply) => {
+                tracing::info!("answered a handshake");
+                *reply
+            }
+            Answer::Refuse(rejection) => {
+                let status = self.status(rejection.kind());
+                tracing::warn!(
+                    status = status.as_u16(),
+                    reason = %rejection.kind().as_str(),
+                    detail = %Quoted(rejection.detail()),
+                    "refused a request",
+                );
+                refusal(status)
+            }
+        }
+    }
+
+    fn status(&self, kind: RejectionKind) -> StatusCode {
+        use RejectionKind::*;
+        match kind {
+            Credentials | MissingSignature | MalformedSignature | WrongSignature
+            | OutsideWindow | UnknownTenant => StatusCode::UNAUTHORIZED,
+            Method => StatusCode::METHOD_NOT_ALLOWED,
+            BodyTooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+            BodyIncomplete | Overloaded if self.0.profile.retries_only_5xx => {
+                StatusCode::SERVICE_UNAVAILABLE
+            }
+            BodyIncomplete => StatusCode::REQUEST_TIMEOUT,
+            Overloaded => StatusCode::TOO_MANY_REQUESTS,
+            InProgress | Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+        }
+    }
+}
+
+/// A response that says no more than its status.
+pub(super) fn refusal(status: StatusCode) -> Response<Bytes> {
+    let mut response = Response::new(Bytes::from(status.canonical_reason().unwrap_or_default()));
+    *response.status_mut() = status;
+    let headers = response.headers_mut();
+    headers.insert(CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8"));
+    match status {
+        StatusCode::METHOD_NOT_ALLOWED => {
+            headers.insert(ALLOW, HeaderValue::from_static("POST"));
+        }
+        // Senders have few attempts. One that obeys a short delay would spend them all in an outage.
+        StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {
+            headers.insert(RETRY_AFTER, HeaderValue::from_static("30"));
+        }
+        _ => {}
+    }
+    response
+}

@@ -1,0 +1,83 @@
+//! Reading a body that nobody has vouched for.
+
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::time::Duration;
+
+use bytes::{Buf, BufMut, Bytes};
+use http::header::{CONTENT_LENGTH, EXPECT, HeaderMap};
+use http_body::Body;
+use tokio::time::{Instant, timeout, timeout_at};
+
+use super::budget::Charge;
+use crate::verify::{Rejection, RejectionKind};
+
+/// Reads the whole body. Memory is taken and charged as bytes arrive, never on the sender's word.
+pub(super) async fn read<B: Body>(
+    mut body: Pin<&mut B>,
+    headers: &HeaderMap,
+    limit: usize,
+    charge: &mut Charge,
+    deadline: Instant,
+) -> Result<Bytes, Rejection> {
+    let too_large =
+        || Rejection::new(RejectionKind::BodyTooLarge, format!("the body is over {limit} bytes"));
+    let declared = headers.get(CONTENT_LENGTH).and_then(|value| value.to_str().ok()?.parse().ok());
+    if declared.is_some_and(|length: u64| length > limit as u64) {
+        return Err(too_large());
+    }
+
+    let mut bytes = Vec::new();
+    let incomplete = |how: &str, bytes: usize| {
+        Rejection::new(RejectionKind::BodyIncomplete, format!("the body {how} after {bytes} bytes"))
+    };
+    loop {
+        match timeout_at(deadline, next_chunk(body.as_mut())).await {
+            Ok(Some(Ok(chunk))) if chunk.remaining() > limit - bytes.len() => {
+                return Err(too_large());
+            }
+            Ok(Some(Ok(chunk))) => {
+                charge.add(chunk.remaining())?;
+                bytes.put(chunk);
+            }
+            // Some servers end a cut body without an error. Its signature would fail, for good.
+            Ok(None) if declared.is_none_or(|length| length <= bytes.len() as u64) => {
+                return Ok(bytes.into());
+            }
+            Ok(None | Some(Err(()))) => return Err(incomplete("broke off", bytes.len())),
+            Err(_) => return Err(incomplete("stalled", bytes.len())),
+        }
+    }
+}
+
+/// Throws away the rest of a refused body for a moment, while it keeps coming.
+///
+/// Closing a connection in mid-upload resets it, and most clients then never see the answer.
+pub(super) async fn discard<B: Body>(
+    mut body: Pin<&mut B>,
+    headers: &HeaderMap,
+    deadline: Instant,
+) {
+    const AT_MOST: Duration = Duration::from_secs(1);
+    const SILENCE: Duration = Duration::from_millis(100);
+
+    // This client may be waiting to be asked for the body, and reading would ask.
+    if headers.contains_key(EXPECT) {
+        return;
+    }
+    let end = deadline.min(Instant::now() + AT_MOST);
+    while Instant::now() < end
+        && matches!(timeout(SILENCE, next_chunk(body.as_mut())).await, Ok(Some(Ok(_))))
+    {}
+}
+
+/// Skips trailers, and drops the error so that the future is `Send` whatever its type.
+async fn next_chunk<B: Body>(mut body: Pin<&mut B>) -> Option<Result<B::Data, ()>> {
+    loop {
+        match poll_fn(|cx| body.as_mut().poll_frame(cx)).await? {
+            Ok(frame) if !frame.is_data() => {}
+            Ok(frame) => return frame.into_data().ok().map(Ok),
+            Err(_) => return Some(Err(())),
+        }
+    }
+}

@@ -1,0 +1,199 @@
+//! The mount in which the request is its own worker.
+
+use std::fmt;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::future::BoxFuture;
+use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, TRANSFER_ENCODING};
+use http::request::Parts;
+use http::{Request, Response, StatusCode};
+use http_body::Body;
+use tokio::sync::oneshot;
+use tokio::time::{Instant, timeout_at};
+use tracing::{Instrument, Span};
+
+use super::answer::{Answer, refusal};
+use super::intake::Intake;
+use super::{Receiver, log_claim};
+use crate::inbox::{Attempt, Cut, Term};
+use crate::store::{Claim, NewEvent, Origin, Outcome};
+use crate::text::Quoted;
+use crate::time::bounded;
+use crate::verify::{Rejection, RejectionKind};
+use crate::{Event, SetupError};
+
+/// A [`Receiver`] in front of a handler that the app already has. Mount it with an adapter crate.
+///
+/// The event is stored and leased in one write. The handler then runs with the same bytes, and its
+/// response is the answer.
+///
+/// - A 2xx makes the event done, and a later copy is acknowledged without the handler.
+/// - Anything else, a panic included, leaves it dead with its body kept. The next copy runs the
+///   handler again.
+/// - A copy that arrives while the handler runs gets 503: a guard never answers 2xx for work that
+///   has not succeeded.
+/// - The handler runs on when the sender hangs up or its deadline comes (the answer is then 503),
+///   so that the retry finds the event done.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Guard {
+    receiver: Receiver,
+    handler_timeout: Duration,
+}
+
+impl Receiver {
+    /// Makes this receiver a guard. It fails for a sender that batches its events.
+    pub fn guard(self) -> Result<Guard, SetupError> {
+        if self.0.profile.batches {
+            return Err(SetupError::GuardedBatches(self.0.source.clone()));
+        }
+        Ok(Guard { receiver: self, handler_timeout: Term::DEFAULT_TIMEOUT })
+    }
+}
+
+impl Guard {
+    /// How long a handler may run before it is dropped as failed. Default: 60 seconds.
+    pub fn handler_timeout(mut self, timeout: Duration) -> Self {
+        self.handler_timeout = bounded(timeout);
+        self
+    }
+
+    /// For adapters: the largest body that gets through, to lift a framework's own limits to.
+    pub fn body_limit(&self) -> usize {
+        self.receiver.0.profile.body_limit
+    }
+
+    /// For adapters: checks a request. It fails with the answer if the request ends there.
+    pub async fn admit<B: Body>(&self, request: Request<B>) -> Result<Admitted, Response<Bytes>> {
+        let span = self.receiver.span();
+        match self.receiver.take_in(request).instrument(span.clone()).await {
+            Ok(intake) => Ok(Admitted { guard: self.clone(), intake, span }),
+            Err(answer) => Err(span.in_scope(|| self.receiver.respond(answer))),
+        }
+    }
+
+    /// Stores the event and takes its lease, or fails with the answer to a copy that has no work.
+    async fn claim(&self, events: &[Event]) -> Result<(Event, Attempt), Answer> {
+        let inbox = &self.receiver.0.inbox;
+        let event = match events {
+            [] => return Err(Answer::Acknowledge),
+            [event] => event,
+            _ => return Err(unavailable("the verifier found a batch, which its profile denies")),
+        };
+        let busy = || Rejection::new(RejectionKind::InProgress, "another copy is being handled");
+        if inbox.is_attempting(event.key()) {
+            return Err(busy().into());
+        }
+
+        let term = Term::starting_now(self.handler_timeout);
+        let lease_for = (event.origin() != Origin::Test).then(|| term.lease());
+        let claim = inbox.insert(NewEvent { event: event.clone(), lease_for }).await;
+        match claim.map_err(Rejection::from)? {
+            Claim::Busy => Err(busy().into()),
+            claim @ Claim::Leased(lease) => {
+                log_claim(event, claim);
+                Ok((event.clone().under(lease), inbox.attempt(lease, term)))
+            }
+            claim @ (Claim::New | Claim::Repeat) => {
+                log_claim(event, claim);
+                Err(Answer::Acknowledge)
+            }
+        }
+    }
+}
+
+/// For adapters: a verified request on its way to a guarded handler.
+#[must_use]
+pub struct Admitted {
+    guard: Guard,
+    intake: Intake,
+    span: Span,
+}
+
+impl Admitted {
+    /// Returns a task to spawn and an answer to await. Both are `Send` if the handler is.
+    ///
+    /// The task calls `handler` unless the event needs no handling. The request that it passes has
+    /// the [`Event`] as an extension. The answer is the handler's `R`, or else the guard's own
+    /// response. Dropping the answer leaves the task running.
+    pub fn run<H, F, R>(
+        self,
+        handler: H,
+    ) -> (impl Future<Output = ()>, impl Future<Output = Result<R, Response<Bytes>>>)
+    where
+        H: FnOnce(Request<Bytes>) -> F,
+        F: Future<Output = (StatusCode, R)>,
+    {
+        let Self { guard, intake, span } = self;
+        let (receiver, deadline) = (guard.receiver.clone(), intake.deadline);
+        let (finish, finished) = oneshot::channel();
+
+        let task = async move {
+            let _ = finish.send(handle(guard, intake, handler).await);
+        };
+        let answer = async move {
+            let handled = match deadline.bound("the store or the handler", finished).await {
+                Ok(Ok(handled)) => handled,
+                Ok(Err(_)) => Err(unavailable("the handler's task was cancelled")),
+                Err(too_slow) => Err(too_slow.into()),
+            };
+            let Handled { response, recorded } = handled.map_err(|a| receiver.respond(a))?;
+            // The next copy should find the outcome, but a failing store must not hold up a 2xx.
+            let patience = deadline.0.min(Instant::now() + Duration::from_secs(1));
+            let _ = timeout_at(patience, recorded).await;
+            response.map_err(refusal)
+        };
+        (task.instrument(span.clone()), answer.instrument(span))
+    }
+}
+
+impl fmt::Debug for Admitted {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Admitted").field("events", &self.intake.events).finish_non_exhaustive()
+    }
+}
+
+struct Handled<R> {
+    response: Result<R, StatusCode>,
+    recorded: BoxFuture<'static, ()>,
+}
+
+async fn handle<H, F, R>(guard: Guard, intake: Intake, handler: H) -> Result<Handled<R>, Answer>
+where
+    H: FnOnce(Request<Bytes>) -> F,
+    F: Future<Output = (StatusCode, R)>,
+{
+    let Intake { head, body, events, charge: _charge, .. } = intake;
+    let (event, attempt) = guard.claim(&events).await?;
+    let request = verified_request(head, body, event.clone());
+
+    let (response, error) = match attempt.run(async { handler(request).await }).await {
+        Ok((status, response)) if status.is_success() => (Ok(response), None),
+        Ok((status, response)) => (Ok(response), Some(format!("the handler answered {status}"))),
+        Err(cut @ Cut::Panicked(_)) => {
+            (Err(StatusCode::INTERNAL_SERVER_ERROR), Some(cut.to_string()))
+        }
+        Err(cut @ Cut::TimedOut(_)) => {
+            (Err(StatusCode::SERVICE_UNAVAILABLE), Some(cut.to_string()))
+        }
+    };
+    let outcome = error.map_or(Outcome::Done, |error| {
+        tracing::error!(id = %Quoted(event.id()), error = %Quoted(&error), "a guarded handler failed");
+        Outcome::Dead { error }
+    });
+    Ok(Handled { response, recorded: Box::pin(attempt.record(outcome)) })
+}
+
+fn verified_request(mut head: Parts, body: Bytes, event: Event) -> Request<Bytes> {
+    // No sender signs this header, and a framework that obeyed it would change the verified bytes.
+    head.headers.remove(CONTENT_ENCODING);
+    head.headers.remove(TRANSFER_ENCODING);
+    head.headers.insert(CONTENT_LENGTH, body.len().into());
+    head.extensions.insert(event);
+    Request::from_parts(head, body)
+}
+
+fn unavailable(detail: &'static str) -> Answer {
+    Rejection::new(RejectionKind::Unavailable, detail).into()
+}

@@ -1,0 +1,133 @@
+//! One request, from its first header to its answer. Adapters only translate to and from this.
+
+mod answer;
+mod body;
+mod budget;
+mod guard;
+mod intake;
+
+use std::fmt;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures_util::future::try_join_all;
+use http::{Request, Response};
+use http_body::Body;
+use tracing::{Instrument, Span};
+
+use self::answer::Answer;
+use self::budget::Budget;
+pub use self::guard::{Admitted, Guard};
+use crate::credentials::Credentials;
+use crate::store::{Claim, NewEvent};
+use crate::text::Quoted;
+use crate::verify::{Profile, Rejection, Verifier};
+use crate::{Event, Inbox};
+
+/// Takes one source's requests: checks them, stores their events and answers.
+///
+/// Mount it with an adapter crate. Clones share their limits.
+///
+/// | Situation | Answer |
+/// |---|---|
+/// | Stored, or a repeat | 200, or the sender's own acknowledgement |
+/// | Bad credentials or signature; signed time outside the window | 401 |
+/// | Not a `POST` | 405 |
+/// | The body stalls or breaks off | 408 |
+/// | The body is over the limit | 413 |
+/// | Too many requests or bytes in flight | 429 with `Retry-After` |
+/// | The store, a key lookup or an identity provider is down or too slow | 503 with `Retry-After` |
+///
+/// The answer leaves before the sender's deadline. It never says which check failed; the log does.
+#[derive(Clone)]
+#[must_use]
+pub struct Receiver(Arc<Settings>);
+
+#[derive(Clone)]
+struct Settings {
+    inbox: Inbox,
+    source: String,
+    verifier: Arc<dyn Verifier>,
+    profile: Profile,
+    credentials: Option<Arc<dyn Credentials>>,
+    budget: Arc<Budget>,
+}
+
+impl Inbox {
+    /// A receiver that stores what `verifier` accepts under the name `source`.
+    ///
+    /// The name is part of every event's identity: under a new name, repeats are new events.
+    pub fn receiver(&self, source: impl Into<String>, verifier: impl Verifier) -> Receiver {
+        let profile = verifier.profile();
+        Receiver(Arc::new(Settings {
+            inbox: self.clone(),
+            source: source.into(),
+            verifier: Arc::new(verifier),
+            budget: Budget::new(1024, 64 << 20, &profile),
+            profile,
+            credentials: None,
+        }))
+    }
+}
+
+impl Receiver {
+    /// Requires these credentials as well as the signature, in place of any given before.
+    pub fn credentials(mut self, credentials: impl Credentials) -> Self {
+        Arc::make_mut(&mut self.0).credentials = Some(Arc::new(credentials));
+        self
+    }
+
+    /// Answers 429 beyond this many requests, or this many bytes of bodies, at once.
+    ///
+    /// Default: 1024 requests and 64 MiB. One request with the largest body always fits.
+    pub fn max_in_flight(mut self, requests: usize, bytes: usize) -> Self {
+        let settings = Arc::make_mut(&mut self.0);
+        settings.budget = Budget::new(requests, bytes, &settings.profile);
+        self
+    }
+
+    /// Answers one request. This is all that an adapter calls.
+    ///
+    /// The future may be dropped at any point: the event is then either stored whole or not at all.
+    pub async fn receive<B: Body>(&self, request: Request<B>) -> Response<Bytes> {
+        let answer = async {
+            let (Ok(answer) | Err(answer)) = self.store(request).await;
+            self.respond(answer)
+        };
+        answer.instrument(self.span()).await
+    }
+
+    async fn store<B: Body>(&self, request: Request<B>) -> Result<Answer, Answer> {
+        let intake = self.take_in(request).await?;
+        let stored = intake
+            .events
+            .iter()
+            .map(|event| self.0.inbox.insert(NewEvent { event: event.clone(), lease_for: None }));
+        let claims = intake.deadline.bound("the store", try_join_all(stored)).await?;
+        for (event, claim) in intake.events.iter().zip(claims.map_err(Rejection::from)?) {
+            log_claim(event, claim);
+        }
+        Ok(Answer::Acknowledge)
+    }
+
+    fn span(&self) -> Span {
+        // At the level of a refusal, which is of no use without its source.
+        tracing::error_span!("delivery", source = self.0.source)
+    }
+}
+
+impl fmt::Debug for Receiver {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Receiver").field("source", &self.0.source).finish_non_exhaustive()
+    }
+}
+
+fn log_claim(event: &Event, claim: Claim) {
+    tracing::info!(
+        id = %Quoted(event.id()),
+        r#type = %Quoted(event.event_type()),
+        tenant = event.tenant().map(Quoted).map(tracing::field::display),
+        "{}",
+        if claim == Claim::Repeat { "acknowledged a repeat" } else { "stored an event" },
+    );
+}

@@ -1,0 +1,128 @@
+//! What passes between the inbox and a store while events are taken in and handled.
+
+use std::time::Duration;
+
+use super::{EventKey, Origin, State};
+use crate::Event;
+
+/// An event to [insert](super::Store::insert).
+#[derive(Clone, Debug)]
+pub struct NewEvent {
+    /// The event.
+    pub event: Event,
+    /// Lease it for this long in the same write, as a guard does. Never set for a test.
+    pub lease_for: Option<Duration>,
+}
+
+impl NewEvent {
+    /// The state to store it in if its key is free.
+    pub fn initial_state(&self) -> State {
+        match (self.event.origin(), self.lease_for) {
+            (Origin::Test, _) => State::Ignored,
+            (_, Some(_)) => State::Running,
+            (_, None) => State::Pending,
+        }
+    }
+}
+
+/// What an insert found.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Claim {
+    /// The event was stored, or a dead one was revived.
+    New,
+    /// The event is stored and the caller is to handle it.
+    Leased(Lease),
+    /// Someone else holds a live lease.
+    Busy,
+    /// An earlier copy is durable, and there is nothing to do.
+    Repeat,
+}
+
+/// The right to handle an event for a while.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Lease {
+    /// The event.
+    pub key: EventKey,
+    /// Tells this lease from every other on the same event, even once attempts are reset.
+    pub token: u32,
+    /// Which attempt this is, from 1.
+    pub attempt: u32,
+}
+
+/// An event that is the caller's to handle.
+#[derive(Clone, Debug)]
+pub struct Leased {
+    /// The event.
+    pub event: Event,
+    /// What to report under.
+    pub lease: Lease,
+    /// The attempt before this one let its lease expire, as when its process dies.
+    pub interrupted: bool,
+}
+
+/// How an attempt ended.
+#[derive(Clone, Debug)]
+pub struct Report {
+    /// The attempt.
+    pub lease: Lease,
+    /// Its end.
+    pub outcome: Outcome,
+}
+
+/// What becomes of an event after an attempt.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// It was handled.
+    Done,
+    /// It was dropped on purpose.
+    Ignored,
+    /// It failed, and is due again after a delay.
+    Retry {
+        /// The delay.
+        after: Duration,
+        /// Why it failed.
+        error: String,
+    },
+    /// It failed for the last time.
+    Dead {
+        /// Why it failed.
+        error: String,
+    },
+}
+
+impl Outcome {
+    /// The state that it leaves the event in.
+    pub fn state(&self) -> State {
+        match self {
+            Self::Done => State::Done,
+            Self::Ignored => State::Ignored,
+            Self::Retry { .. } => State::Pending,
+            Self::Dead { .. } => State::Dead,
+        }
+    }
+
+    /// The text that replaces the event's last error.
+    pub fn error(&self) -> Option<&str> {
+        match self {
+            Self::Done | Self::Ignored => None,
+            Self::Retry { error, .. } | Self::Dead { error } => Some(error),
+        }
+    }
+
+    /// How long until the event is due again.
+    pub fn delay(&self) -> Option<Duration> {
+        match self {
+            Self::Retry { after, .. } => Some(*after),
+            _ => None,
+        }
+    }
+}
+
+/// How long done and ignored events are kept after they finish.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Retention {
+    /// How long a repeat is recognised.
+    pub ids: Duration,
+    /// How long the payload is kept. Never longer than `ids`.
+    pub bodies: Duration,
+}

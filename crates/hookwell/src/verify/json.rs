@@ -1,0 +1,234 @@
+//! Finds a few fields in a body that a JSON parser may refuse.
+//!
+//! A signed body must be stored under its own id even if it holds a lone surrogate, Latin-1 text,
+//! `NaN` or a million nested arrays. So this reader validates nothing that it skips, and neither
+//! recurses nor allocates while skipping. On valid JSON it agrees with `serde_json`: the last of
+//! two equal keys wins.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use serde::de::{Deserializer, Visitor};
+
+use super::distinct_text;
+
+/// The strings and numbers at these dotted paths, in one pass over the body.
+pub(crate) fn fields<const N: usize>(body: &[u8], paths: [Option<&str>; N]) -> [Option<String>; N] {
+    values(without_byte_order_mark(body), paths).map(|value| scalar(value?))
+}
+
+pub(crate) fn without_byte_order_mark(body: &[u8]) -> &[u8] {
+    body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body)
+}
+
+/// The raw values at these paths. It recurses once per segment of a path, never per level of input.
+fn values<'a, const N: usize>(object: &'a [u8], paths: [Option<&str>; N]) -> [Option<&'a [u8]>; N] {
+    let mut found = [None; N];
+    if paths.iter().all(Option::is_none) {
+        return found;
+    }
+    let paths = paths.map(|path| {
+        path.map(|path| path.split_once('.').map_or((path, None), |(key, rest)| (key, Some(rest))))
+    });
+    for (key, value) in members(object) {
+        for (path, found) in paths.iter().zip(&mut found) {
+            match path {
+                Some((wanted, _)) if wanted.as_bytes() != &*key => {}
+                Some((_, None)) => *found = Some(value),
+                Some((_, rest)) => [*found] = values(value, [*rest]),
+                None => {}
+            }
+        }
+    }
+    found
+}
+
+/// The keys and raw values of an object, as far as they can be told apart.
+fn members(object: &[u8]) -> impl Iterator<Item = (Cow<'_, [u8]>, &[u8])> {
+    let mut rest = object;
+    let mut opener = b"{";
+    std::iter::from_fn(move || {
+        let (key, after_key) = split_value(rest.trim_ascii_start().strip_prefix(opener)?)?;
+        let (value, after_value) = split_value(after_key.trim_ascii_start().strip_prefix(b":")?)?;
+        (rest, opener) = (after_value, b",");
+        Some((unquote(key).unwrap_or_default(), value))
+    })
+}
+
+/// Splits the first value off `input`.
+fn split_value(input: &[u8]) -> Option<(&[u8], &[u8])> {
+    let input = input.trim_ascii_start();
+    let length = match input.first()? {
+        b'"' => string_length(input)?,
+        b'{' | b'[' => container_length(input).unwrap_or(input.len()),
+        _ => input.iter().position(|byte| b",}] \t\r\n".contains(byte))?,
+    };
+    input.split_at_checked(length)
+}
+
+fn string_length(input: &[u8]) -> Option<usize> {
+    let mut at = 1;
+    loop {
+        at += memchr::memchr2(b'"', b'\\', input.get(at..)?)?;
+        if input[at] == b'"' {
+            return Some(at + 1);
+        }
+        at += 2;
+    }
+}
+
+fn container_length(input: &[u8]) -> Option<usize> {
+    let (mut at, mut depth) = (0, 0_usize);
+    loop {
+        match input.get(at)? {
+            b'"' => at += string_length(&input[at..])? - 1,
+            b'{' | b'[' => depth += 1,
+            b'}' | b']' if depth == 1 => return Some(at + 1),
+            b'}' | b']' => depth -= 1,
+            _ => {}
+        }
+        at += 1;
+    }
+}
+
+fn scalar(value: &[u8]) -> Option<String> {
+    let bytes = match value {
+        [b'"', ..] => unquote(value)?.into_owned(),
+        [b'0'..=b'9', ..] | [b'-', b'0'..=b'9', ..] => value.to_vec(),
+        _ => return None,
+    };
+    Some(distinct_text(bytes))
+}
+
+/// The content of a string. One with an escape that JSON lacks is taken as it is written.
+fn unquote(string: &[u8]) -> Option<Cow<'_, [u8]>> {
+    let content = string.strip_prefix(b"\"")?.strip_suffix(b"\"")?;
+    if !content.contains(&b'\\') {
+        return Some(Cow::Borrowed(content));
+    }
+    // Asked for bytes, serde_json lets lone surrogates and invalid UTF-8 through.
+    let unescaped = serde_json::Deserializer::from_slice(string).deserialize_bytes(AsBytes);
+    Some(unescaped.map_or(Cow::Borrowed(content), Cow::Owned))
+}
+
+struct AsBytes;
+
+impl Visitor<'_> for AsBytes {
+    type Value = Vec<u8>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a string")
+    }
+
+    fn visit_bytes<E>(self, bytes: &[u8]) -> Result<Vec<u8>, E> {
+        Ok(bytes.to_vec())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use serde_json::Value;
+
+    use super::*;
+
+    fn field(body: impl AsRef<[u8]>, path: &str) -> Option<String> {
+        let [field] = fields(body.as_ref(), [Some(path)]);
+        field
+    }
+
+    #[test]
+    fn finds_the_id_past_what_a_strict_reader_refuses() {
+        let deep = format!("{}{}", "[".repeat(1_000_000), "]".repeat(1_000_000));
+        let values: [&[u8]; 9] = [
+            br#""\ud800""#,
+            br#""\u0000""#,
+            br#""C:\dir""#,
+            b"\"Ren\xE9e\"",
+            b"\"two\nlines\"",
+            b"1e999999",
+            b"NaN",
+            br#"{"id":"inner","x":["}\"]",],}"#,
+            deep.as_bytes(),
+        ];
+        for value in values {
+            let body = [br#"{"data":"#, value, br#","id":"found"}"#].concat();
+            assert_eq!(field(&body, "id").as_deref(), Some("found"));
+        }
+        assert_eq!(field("\u{feff}\r\n{ \"id\" : \"a\" }", "id").as_deref(), Some("a"));
+        assert_eq!(field(r#"{"id":"a","data":{"cut"#, "id").as_deref(), Some("a"));
+        assert_eq!(field(r#"{"\u0069d":"a\/b"}"#, "id").as_deref(), Some("a/b"));
+        assert_eq!(field(r#"{"id":"first","id":"last"}"#, "id").as_deref(), Some("last"));
+    }
+
+    #[test]
+    fn numbers_keep_their_digits() {
+        for number in ["9007199254740993", "123456789012345678901234567890", "-1.50", "1e3"] {
+            assert_eq!(field(format!(r#"{{"id":{number}}}"#), "id").as_deref(), Some(number));
+        }
+    }
+
+    #[test]
+    fn only_whole_strings_and_numbers_are_fields() {
+        for value in ["null}", "true}", "{}}", "[1]}", "NaN}", "-Infinity}", "12", "\"cut", "}"] {
+            assert_eq!(field(format!(r#"{{"id":{value}"#), "id"), None, "{value}");
+        }
+        assert_eq!(field(r#"[{"id":"a"}]"#, "id"), None);
+        assert_eq!(field(r#"{"data":{"id":"a"}}"#, "id"), None);
+    }
+
+    #[test]
+    fn ids_that_differ_only_in_what_is_not_text_stay_different() {
+        assert_ne!(field(r#"{"id":"\ud800"}"#, "id"), field(r#"{"id":"\ud801"}"#, "id"));
+        assert_ne!(field(b"{\"id\":\"\xE9\"}", "id"), field(b"{\"id\":\"\xE8\"}", "id"));
+    }
+
+    fn any_json() -> impl Strategy<Value = Value> {
+        let leaf = prop_oneof![
+            Just(Value::Null),
+            any::<bool>().prop_map(Value::from),
+            any::<i64>().prop_map(Value::from),
+            "(?s).{0,6}|[\"\\\\{}\\[\\],:]{0,6}".prop_map(Value::from),
+        ];
+        let object = |values| {
+            prop::collection::btree_map("[ab]|[ab\"\\\\]{0,2}", values, 0..5)
+                .prop_map(Value::from_iter)
+        };
+        object(
+            leaf.prop_recursive(3, 24, 4, move |inner| {
+                prop_oneof![
+                    1 => prop::collection::vec(inner.clone(), 0..4).prop_map(Value::from),
+                    3 => object(inner),
+                ]
+            })
+            .boxed(),
+        )
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn agrees_with_serde_json(json in any_json(), pretty: bool) {
+            let body = if pretty { format!("{json:#}") } else { json.to_string() };
+            let expected = [&json["a"], &json["b"], &json["a"]["b"]].map(|value| match value {
+                Value::String(text) => Some(text.clone()),
+                Value::Number(number) => Some(number.to_string()),
+                _ => None,
+            });
+            prop_assert_eq!(fields(body.as_bytes(), ["a", "b", "a.b"].map(Some)), expected);
+        }
+
+        #[test]
+        fn a_cut_body_gives_the_whole_field_or_none(json in any_json(), at: prop::sample::Index) {
+            let body = json.to_string().into_bytes();
+            let cut = field(&body[..at.index(body.len())], "a.b");
+            prop_assert!(cut.is_none() || cut == field(&body, "a.b"));
+        }
+
+        #[test]
+        fn noise_after_a_field_does_not_hide_it(noise in r#"[{}\[\]",:\\ a1u]{0,40}"#) {
+            prop_assert_eq!(field(format!(r#"{{"id":"x",{noise}"#), "id"), Some("x".to_owned()));
+        }
+    }
+}

@@ -1,0 +1,177 @@
+//! Deciding whether a request came from its sender, and which events it holds.
+//!
+//! Nothing here does I/O or reads a clock. Most senders fit a [`Scheme`](crate::scheme::Scheme);
+//! one that does not implements [`Verifier`].
+
+pub(crate) mod json;
+mod profile;
+mod rejection;
+
+use std::fmt;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http::request::Parts;
+use http::{HeaderMap, Response};
+use sha2::{Digest, Sha256};
+
+pub use self::profile::Profile;
+pub use self::rejection::{Rejection, RejectionKind};
+use crate::Timestamp;
+
+/// One sender's contract: how it proves a request, and what it expects in return.
+pub trait Verifier: Send + Sync + 'static {
+    /// Checks one request.
+    ///
+    /// A wrong `Ok` hands a forgery to a handler. A wrong `Err` makes some senders give up on the
+    /// event for good, so accept whatever is correctly signed, even if it cannot be parsed.
+    fn verify(&self, delivery: &Delivery<'_>) -> Result<Verdict, Rejection>;
+
+    /// What the sender expects of a receiver. Read once, at set-up.
+    fn profile(&self) -> Profile {
+        Profile::default()
+    }
+}
+
+impl<V: Verifier + ?Sized> Verifier for Arc<V> {
+    fn verify(&self, delivery: &Delivery<'_>) -> Result<Verdict, Rejection> {
+        (**self).verify(delivery)
+    }
+
+    fn profile(&self) -> Profile {
+        (**self).profile()
+    }
+}
+
+/// A request that nobody has verified yet.
+#[derive(Clone, Copy)]
+pub struct Delivery<'a> {
+    head: &'a Parts,
+    body: &'a Bytes,
+    now: Timestamp,
+}
+
+impl<'a> Delivery<'a> {
+    /// A request that arrived at `now`.
+    pub fn new(head: &'a Parts, body: &'a Bytes, now: Timestamp) -> Self {
+        Self { head, body, now }
+    }
+
+    /// The method, target and headers.
+    pub fn head(&self) -> &'a Parts {
+        self.head
+    }
+
+    /// The headers.
+    pub fn headers(&self) -> &'a HeaderMap {
+        &self.head.headers
+    }
+
+    /// The body, exactly as it was sent.
+    pub fn body(&self) -> &'a Bytes {
+        self.body
+    }
+
+    /// When the request arrived.
+    pub fn now(&self) -> Timestamp {
+        self.now
+    }
+
+    /// The string or number at a dotted path in a JSON body, such as `data.memberId`.
+    ///
+    /// It is found even if the rest of the body is not valid JSON, and a number keeps its digits.
+    pub fn json_field(&self, path: &str) -> Option<String> {
+        let [field] = json::fields(self.body, [Some(path)]);
+        field
+    }
+}
+
+impl fmt::Debug for Delivery<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // Header values and the query may hold credentials.
+        f.debug_struct("Delivery")
+            .field("method", &self.head.method)
+            .field("headers", &self.headers().keys().collect::<Vec<_>>())
+            .field("body_bytes", &self.body.len())
+            .finish_non_exhaustive()
+    }
+}
+
+/// What a genuine request turned out to be.
+#[derive(Debug)]
+pub enum Verdict {
+    /// Events to store. The request is acknowledged once all of them are durable.
+    Events(Vec<VerifiedEvent>),
+    /// A handshake: this is the answer, and nothing is stored.
+    Reply(Response<Bytes>),
+}
+
+/// An event that a [`Verifier`] vouches for.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct VerifiedEvent {
+    /// The same on every copy of this event and on no other. Take it from what is signed, or else
+    /// use [`VerifiedEvent::content_id`].
+    pub id: String,
+    /// What handlers are routed on.
+    pub event_type: String,
+    /// What handlers get.
+    pub body: Bytes,
+    /// When it happened.
+    pub occurred_at: Option<Timestamp>,
+    /// A test delivery is stored as `ignored` and never handled.
+    pub is_test: bool,
+    /// Names the key that verified it, without revealing the key.
+    pub verified_by: Option<String>,
+}
+
+impl VerifiedEvent {
+    /// A real event with no time.
+    pub fn new(id: impl Into<String>, event_type: impl Into<String>, body: Bytes) -> Self {
+        Self {
+            id: id.into(),
+            event_type: event_type.into(),
+            body,
+            occurred_at: None,
+            is_test: false,
+            verified_by: None,
+        }
+    }
+
+    /// An id for an event whose signature covers none.
+    ///
+    /// An unsigned id cannot be trusted alone, since a replay could claim a future event's id. The
+    /// body alone could merge two real events. With both, the worst case is an admitted replay.
+    pub fn content_id(unsigned_id: &[u8], event_type: &str, body: &[u8]) -> String {
+        format!("sha256:{}", hex::encode(hash_parts(&[unsigned_id, event_type.as_bytes(), body])))
+    }
+}
+
+impl fmt::Debug for VerifiedEvent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("VerifiedEvent")
+            .field("id", &self.id)
+            .field("event_type", &self.event_type)
+            .field("is_test", &self.is_test)
+            .finish_non_exhaustive()
+    }
+}
+
+/// Hashes a list so that no other list hashes alike. Stored keys depend on this exact layout.
+pub(crate) fn hash_parts(parts: &[&[u8]]) -> [u8; 32] {
+    let mut hash = Sha256::new();
+    for part in parts {
+        hash.update((part.len() as u64).to_be_bytes());
+        hash.update(part);
+    }
+    hash.finalize().into()
+}
+
+/// A sender's bytes as text. Bytes that are not UTF-8 get their hash appended, so that two ids
+/// that differ only there stay two ids.
+pub(crate) fn distinct_text(bytes: Vec<u8>) -> String {
+    String::from_utf8(bytes).unwrap_or_else(|error| {
+        let bytes = error.as_bytes();
+        format!("{}#{}", String::from_utf8_lossy(bytes), hex::encode(&Sha256::digest(bytes)[..16]))
+    })
+}

@@ -1,0 +1,72 @@
+use std::fmt;
+use std::time::Duration;
+
+use http::Response;
+use http::header::RETRY_AFTER;
+
+use crate::BoxError;
+use crate::text::with_causes;
+use crate::time::bounded;
+
+/// Why a handler did not succeed. `?` makes one from any error or message.
+///
+/// The event is retried by the worker's [`Backoff`](crate::Backoff), unless the failure says
+/// otherwise. Its text is logged and stored as the event's last error.
+pub struct Failure {
+    error: BoxError,
+    pub(super) next: Next,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Next {
+    /// By the backoff, but no sooner than this.
+    BackOff(Duration),
+    After(Duration),
+    Never,
+}
+
+impl Failure {
+    /// Makes the event dead at once, because no retry could succeed.
+    pub fn give_up(error: impl Into<BoxError>) -> Self {
+        Self { error: error.into(), next: Next::Never }
+    }
+
+    /// Tries again after exactly this delay. It still uses up an attempt.
+    pub fn retry_after(delay: Duration, error: impl Into<BoxError>) -> Self {
+        Self { error: error.into(), next: Next::After(bounded(delay)) }
+    }
+
+    /// The result of a handler that speaks HTTP: only a 2xx is success.
+    ///
+    /// Any other status is retried, since a 404 or a 422 may be gone with the next deploy. A
+    /// `Retry-After` in seconds can lengthen the delay, up to an hour.
+    pub fn unless_success<B>(response: &Response<B>) -> Result<(), Self> {
+        if response.status().is_success() {
+            return Ok(());
+        }
+        let asked = response.headers().get(RETRY_AFTER).and_then(|v| v.to_str().ok()?.parse().ok());
+        Err(Self {
+            error: format!("the handler answered {}", response.status()).into(),
+            next: Next::BackOff(Duration::from_secs(asked.unwrap_or(0).min(3600))),
+        })
+    }
+}
+
+// This is why `Failure` cannot implement `Error` itself.
+impl<E: Into<BoxError>> From<E> for Failure {
+    fn from(error: E) -> Self {
+        Self { error: error.into(), next: Next::BackOff(Duration::ZERO) }
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&with_causes(&*self.error))
+    }
+}
+
+impl fmt::Debug for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Failure").field("error", &self.error).field("next", &self.next).finish()
+    }
+}

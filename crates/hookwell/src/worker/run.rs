@@ -1,0 +1,156 @@
+//! The loop that keeps a worker's slots full.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+use tracing::Instrument;
+
+use super::{Worker, WorkerError};
+use crate::inbox::Term;
+use crate::store::{Leased, StoreError};
+use crate::text::Quoted;
+
+/// How soon a retry, or an event that another process stored, is noticed.
+const POLL: Duration = Duration::from_millis(500);
+const PAUSE_AFTER_ERROR: Duration = Duration::from_secs(1);
+/// How long a worker that is stopping waits for the store.
+const RECORDING_PATIENCE: Duration = Duration::from_secs(10);
+
+impl Worker {
+    /// Runs until `shutdown` completes, and then lets running handlers finish.
+    ///
+    /// It outlasts an outage of the store. Wrong routes are an error at once.
+    pub async fn run_until(self, shutdown: impl Future) -> Result<(), WorkerError> {
+        // Logged too, because the result of a spawned worker is easily left unread.
+        self.routes
+            .check()
+            .inspect_err(|error| tracing::error!(%error, "a worker cannot start"))?;
+        let mut arrivals = self.inbox.arrivals();
+        let mut slots = Slots::new(self);
+        let mut shutdown = pin!(shutdown.map(drop));
+        loop {
+            arrivals.mark_unchanged();
+            let filled = slots.fill().await;
+            let has_room = slots.free() > 0;
+            let more_may_be_due = async {
+                if let Err(error) = filled {
+                    tracing::warn!(error = %Quoted(&error.to_string()), "could not lease events");
+                    return sleep(PAUSE_AFTER_ERROR).await;
+                }
+                tokio::select! {
+                    () = slots.one_freed() => {}
+                    _ = timeout(POLL, arrivals.changed()), if has_room => {}
+                }
+            };
+            tokio::select! {
+                biased;
+                () = &mut shutdown => break,
+                () = more_may_be_due => {}
+            }
+        }
+        slots.finish().await
+    }
+
+    /// Handles every event that is due, and returns when none is. It does not wait for a retry
+    /// whose time has not come.
+    pub async fn run_until_idle(&self) -> Result<(), WorkerError> {
+        self.routes.check()?;
+        let mut slots = Slots::new(self.clone());
+        loop {
+            let leased = slots.fill().await;
+            slots.finish().await?;
+            if leased? == 0 {
+                return Ok(());
+            }
+        }
+    }
+}
+
+/// An event takes up a slot until the store knows its outcome.
+struct Slots {
+    worker: Arc<Worker>,
+    sources: Vec<String>,
+    running: JoinSet<Recording>,
+    recording: FuturesUnordered<BoxFuture<'static, ()>>,
+}
+
+struct Recording(BoxFuture<'static, ()>);
+
+impl Slots {
+    fn new(worker: Worker) -> Self {
+        Self {
+            sources: worker.routes.sources(),
+            worker: Arc::new(worker),
+            running: JoinSet::new(),
+            recording: FuturesUnordered::new(),
+        }
+    }
+
+    fn free(&self) -> usize {
+        self.worker.concurrency.saturating_sub(self.running.len() + self.recording.len())
+    }
+
+    /// Starts an event in each free slot, and returns how many were due.
+    async fn fill(&mut self) -> Result<usize, StoreError> {
+        while self.one_freed().now_or_never().is_some() {}
+        if self.free() == 0 {
+            return Ok(0);
+        }
+        let inbox = &self.worker.inbox;
+        let term = Term::starting_now(self.worker.handler_timeout);
+        let unrecorded = inbox.attempting();
+        let mut due = inbox.lease(&self.sources, self.free(), term.lease()).await?;
+        let count = due.len();
+        due.retain(|leased| !(leased.interrupted && unrecorded.contains(&leased.lease.key)));
+        for leased in due {
+            self.start(leased, term);
+        }
+        Ok(count)
+    }
+
+    fn start(&mut self, Leased { event, lease, interrupted }: Leased, term: Term) {
+        let span = tracing::error_span!(
+            "handler",
+            source = event.source(),
+            tenant = event.tenant().map(Quoted).map(tracing::field::display),
+            id = %Quoted(event.id()),
+            r#type = %Quoted(event.event_type()),
+            attempt = lease.attempt,
+        );
+        let worker = self.worker.clone();
+        let attempt = worker.inbox.attempt(lease, term);
+        let task = async move {
+            let outcome = worker.dispatch(event.under(lease), &attempt, interrupted).await;
+            Recording(attempt.record(outcome).boxed())
+        };
+        self.running.spawn(task.instrument(span));
+    }
+
+    /// Waits for a slot to come free; for ever, if all are. Safe to cancel.
+    async fn one_freed(&mut self) {
+        loop {
+            tokio::select! {
+                Some(ended) = self.running.join_next() => match ended {
+                    Ok(Recording(recorded)) => self.recording.push(recorded),
+                    Err(_) => return,
+                },
+                Some(()) = self.recording.next() => return,
+                else => std::future::pending().await,
+            }
+        }
+    }
+
+    async fn finish(&mut self) -> Result<(), WorkerError> {
+        while let Some(ended) = self.running.join_next().await {
+            self.recording.extend(ended.map(|Recording(recorded)| recorded));
+        }
+        let recorded = timeout(RECORDING_PATIENCE, self.recording.by_ref().count()).await;
+        recorded.map(drop).map_err(|_| WorkerError::Unrecorded(self.recording.len()))
+    }
+}

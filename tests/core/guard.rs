@@ -1,0 +1,71 @@
+//! The guard's rules that need a clock or a failing store. The rest run over sockets, per adapter.
+
+use std::future::pending;
+use std::time::Duration;
+
+use hookwell::store::{MemoryStore, State};
+use hookwell::{Guard, Inbox, Timestamp};
+use hookwell_testkit::ManualClock;
+use http::StatusCode;
+use tokio::time::sleep;
+
+use crate::support::*;
+
+/// Plays an adapter whose handler answers 201 once `work` is done.
+async fn post(guard: &Guard, work: impl Future<Output = ()> + Send + 'static) -> u16 {
+    let admitted = guard.admit(delivery("a")).await.unwrap();
+    let (task, answer) = admitted.run(async |_| {
+        work.await;
+        (StatusCode::CREATED, 201)
+    });
+    tokio::spawn(task);
+    answer.await.unwrap_or_else(|own| own.status().as_u16())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_handler_that_times_out_is_dead_and_the_next_copy_runs_it_again() {
+    let inbox = Inbox::new(MemoryStore::new());
+    let guard = shop(&inbox).guard().unwrap().handler_timeout(Duration::from_secs(2));
+    assert_eq!(post(&guard, pending()).await, 503);
+    assert_eq!(progress(&inbox).await, [(State::Dead, 1)]);
+    assert_eq!(post(&guard, async {}).await, 201);
+}
+
+#[tokio::test(start_paused = true)]
+async fn unrecorded_success_is_not_handled_again_even_after_its_lease() {
+    let clock = ManualClock::new(Timestamp::now());
+    let store = FaultyStore::new(MemoryStore::new().clock(clock.clone()));
+    let inbox = Inbox::new(store.clone());
+    let guard = shop(&inbox).guard().unwrap();
+    store.set(Fault::CannotSettle);
+    assert_eq!(post(&guard, async {}).await, 201);
+
+    sleep(Duration::from_mins(2)).await;
+    clock.advance(Duration::from_mins(2));
+    assert_eq!(post(&guard, async {}).await, 503);
+    store.set(Fault::None);
+    inbox.drain().await;
+    assert_eq!(post(&guard, async {}).await, 200);
+    assert_eq!(progress(&inbox).await, [(State::Done, 1)]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn another_replicas_lease_is_503_until_it_expires() {
+    let clock = ManualClock::new(Timestamp::now());
+    let store = MemoryStore::new().clock(clock.clone());
+    let [first, second] = [(); 2].map(|()| shop(&Inbox::new(store.clone())).guard().unwrap());
+    assert_eq!(post(&first, pending()).await, 503);
+    assert_eq!(post(&second, async {}).await, 503);
+    clock.advance(Duration::from_secs(65));
+    assert_eq!(post(&second, async {}).await, 201);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_write_that_lands_after_the_deadline_is_still_handled() {
+    let store = FaultyStore::new(MemoryStore::new());
+    let inbox = Inbox::new(store.clone());
+    store.set(Fault::Frozen);
+    assert_eq!(post(&shop(&inbox).guard().unwrap(), async {}).await, 503);
+    store.set(Fault::None);
+    eventually(async || progress(&inbox).await == [(State::Done, 1)]).await;
+}

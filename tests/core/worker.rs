@@ -1,0 +1,258 @@
+use std::future::pending;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use futures_util::future::{BoxFuture, FutureExt};
+use hookwell::store::{MemoryStore, State, Store};
+use hookwell::{Backoff, Clock, Event, Failure, Inbox, Timestamp, WorkerError};
+use hookwell_testkit::{Draft, ManualClock, TestInbox};
+use tokio::time::{Instant, sleep};
+
+use crate::support::*;
+
+const SECOND: Duration = Duration::from_secs(1);
+
+/// Notes which handler got which event.
+#[derive(Clone, Default)]
+struct Calls(Arc<Mutex<Vec<String>>>);
+
+impl Calls {
+    fn handler(
+        &self,
+        name: &'static str,
+        takes: Duration,
+    ) -> impl Fn(Event) -> BoxFuture<'static, Result<(), Failure>> + use<> {
+        let calls = self.clone();
+        move |event| {
+            calls.0.lock().unwrap().push(format!("{name}:{}", event.id()));
+            sleep(takes).map(Ok).boxed()
+        }
+    }
+
+    fn list(&self) -> Vec<String> {
+        self.0.lock().unwrap().clone()
+    }
+}
+
+/// An inbox with an event of each type, whose id is its type.
+async fn inbox_with(types: &[&str]) -> TestInbox {
+    let inbox = TestInbox::new();
+    for &event_type in types {
+        inbox
+            .push(lobyco().event("shop", &Draft::new(event_type).id(event_type.replace('.', "-"))))
+            .await;
+    }
+    inbox
+}
+
+async fn last_errors(inbox: &Inbox) -> Vec<String> {
+    records(inbox).await.into_iter().filter_map(|record| record.last_error).collect()
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_most_specific_route_wins_and_other_sources_are_left_alone() {
+    let types = [
+        "offer.redeemed",
+        "offer.redeemed.twice",
+        "offer.seen",
+        "offers",
+        "game.over",
+        "webhook.test",
+    ];
+    let (inbox, calls) = (inbox_with(&types).await, Calls::default());
+    inbox.push(lobyco().event("till", &offer("elsewhere"))).await;
+    let worker = inbox
+        .worker()
+        .on("shop", "offer.redeemed*", calls.handler("long", SECOND))
+        .on("shop", "offer.redeemed", calls.handler("exact", SECOND))
+        .on("shop", "*", calls.handler("any", SECOND))
+        .on("shop", "offer.*", calls.handler("short", SECOND))
+        .ignore("shop", "game.*");
+    inbox.run_until_idle(&worker).await;
+
+    assert_eq!(
+        calls.list(),
+        ["exact:offer-redeemed", "long:offer-redeemed-twice", "short:offer-seen", "any:offers"]
+    );
+    assert_eq!(
+        progress(&inbox).await[3..],
+        [(State::Done, 1), (State::Ignored, 1), (State::Ignored, 0), (State::Pending, 0)]
+    );
+}
+
+#[tokio::test]
+async fn wrong_routes_stop_the_worker_at_once() {
+    let inbox = TestInbox::new();
+    for (worker, reason) in [
+        (inbox.worker(), "there are none"),
+        (inbox.worker().ignore("shop", "*.created"), "a star that is not at its end"),
+        (inbox.worker().ignore("shop", "a").ignore("shop", "a"), "given twice"),
+    ] {
+        let error = worker.run_until(pending::<()>()).await.unwrap_err().to_string();
+        assert!(error.contains(reason), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn a_type_without_a_handler_waits_for_a_release_that_has_one() {
+    let inbox = inbox_with(&["new"]).await;
+    inbox.worker().ignore("shop", "old").run_until_idle().await.unwrap();
+    assert_eq!(last_errors(&inbox).await, [r#"no handler for the type "new""#]);
+    inbox.run_until_idle(&inbox.worker().on("shop", "new", async |_| Ok(()))).await;
+    assert_eq!(progress(&inbox).await, [(State::Done, 2)]);
+}
+
+#[tokio::test]
+async fn failures_are_retried_for_72_hours_and_a_resend_revives_the_dead() {
+    let inbox = inbox_with(&["a"]).await;
+    let began = inbox.store_clock().now();
+    let fails = async |event: Event| Err(format!("attempt {} failed", event.attempt()).into());
+    let worker = inbox.worker().on("shop", "*", fails);
+    worker.run_until_idle().await.unwrap();
+    let due_at = inbox.records().await[0].due_at.unwrap();
+    assert!((began + SECOND * 4..=began + SECOND * 6).contains(&due_at));
+
+    inbox.run_until_idle(&worker).await;
+    assert!(inbox.store_clock().now() >= began + Duration::from_hours(72));
+    assert_eq!(progress(&inbox).await, [(State::Dead, 100)]);
+    assert_eq!(last_errors(&inbox).await, ["attempt 100 failed"]);
+
+    assert_eq!(status(&shop(&inbox), delivery("a")).await, 200);
+    inbox.run_until_idle(&inbox.worker().on("shop", "*", async |_| Ok(()))).await;
+    assert_eq!(progress(&inbox).await, [(State::Done, 1)]);
+}
+
+#[tokio::test]
+async fn a_handler_can_ask_for_a_delay_or_give_up() {
+    let inbox = inbox_with(&["later", "never", "wordy"]).await;
+    let worker = inbox
+        .worker()
+        .on("shop", "later", async |_| Err(Failure::retry_after(SECOND * 77, "busy")))
+        .on("shop", "never", async |_| Err(Failure::give_up("no such member")))
+        .on("shop", "wordy", async |_| Err(Failure::retry_after(Duration::MAX, "é".repeat(9999))));
+    worker.run_until_idle().await.unwrap();
+    assert_eq!(inbox.records().await[0].due_at, Some(inbox.store_clock().now() + SECOND * 77));
+    assert_eq!(
+        progress(&inbox).await,
+        [(State::Pending, 1), (State::Dead, 1), (State::Pending, 1)]
+    );
+    assert_eq!(last_errors(&inbox).await, ["busy", "no such member", &"é".repeat(1024)]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn panics_and_time_outs_end_dead_while_others_flow_on() {
+    let inbox = inbox_with(&["panics", "early", "hangs", "fine"]).await;
+    let worker = inbox
+        .worker()
+        .on("shop", "panics", async |event: Event| panic!("at {}", event.attempt()))
+        .on("shop", "early", |_| -> std::future::Ready<_> { panic!("before any future") })
+        .on("shop", "hangs", |_| pending())
+        .on("shop", "fine", async |_| Ok(()))
+        .backoff(Backoff::default().max_attempts(2));
+    inbox.run_until_idle(&worker).await;
+    assert_eq!(
+        progress(&inbox).await,
+        [(State::Dead, 2), (State::Dead, 2), (State::Dead, 2), (State::Done, 1)]
+    );
+    let expected = [
+        "the handler panicked: at 2",
+        "the handler panicked: before any future",
+        "the handler did not finish within 60s",
+    ];
+    assert_eq!(last_errors(&inbox).await, expected);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_event_that_kills_the_process_ends_dead_and_its_neighbours_do_not() {
+    let inbox = inbox_with(&["poison", "a", "b", "c"]).await;
+    let (kill, mut killed) = tokio::sync::mpsc::unbounded_channel();
+    let worker = inbox.worker().on("shop", "*", Calls::default().handler("", SECOND)).on(
+        "shop",
+        "poison",
+        move |_| {
+            kill.send(()).unwrap();
+            pending()
+        },
+    );
+    // Dropping a worker's future leaves its leases unreported, as a dead process does.
+    while let Some(next) = inbox.records().await.iter().filter_map(|record| record.due_at).min() {
+        inbox.store_clock().set(next);
+        tokio::select! {
+            _ = killed.recv() => tokio::task::yield_now().await,
+            idle = worker.run_until_idle() => idle.unwrap(),
+        }
+    }
+    let states: Vec<_> = inbox.records().await.iter().map(|record| record.state).collect();
+    assert_eq!(states, [State::Dead, State::Done, State::Done, State::Done]);
+    assert!(last_errors(&inbox).await[0].contains("its process may have died"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_free_slots_are_leased_and_shutdown_lets_handlers_finish() {
+    let (inbox, calls) = (inbox_with(&["a", "b", "c", "d", "e"]).await, Calls::default());
+    let worker = inbox.worker().on("shop", "*", calls.handler("", SECOND * 10)).concurrency(2);
+    let began = Instant::now();
+    worker.run_until(sleep(SECOND * 15)).await.unwrap();
+    assert_eq!(began.elapsed().as_secs(), 20);
+    assert_eq!(progress(&inbox).await[3..], [(State::Done, 1), (State::Pending, 0)]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_arrival_wakes_the_worker_and_another_processs_is_polled_for() {
+    let (store, calls) = (MemoryStore::new(), Calls::default());
+    let (here, elsewhere) = (Inbox::new(store.clone()), Inbox::new(store));
+    tokio::spawn(
+        here.worker().on("shop", "*", calls.handler("", SECOND)).run_until(pending::<()>()),
+    );
+    sleep(SECOND / 10).await;
+    status(&shop(&here), delivery("a")).await;
+    sleep(SECOND / 1000).await;
+    assert_eq!(calls.list(), [":a"]);
+    status(&shop(&elsewhere), delivery("b")).await;
+    sleep(SECOND).await;
+    assert_eq!(calls.list(), [":a", ":b"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn success_that_could_not_be_recorded_is_not_handled_again() {
+    let clock = ManualClock::new(Timestamp::now());
+    let store = FaultyStore::new(MemoryStore::new().clock(clock.clone()));
+    let (inbox, calls) = (Inbox::new(store.clone()), Calls::default());
+    status(&shop(&inbox), delivery("a")).await;
+    store.set(Fault::Down);
+    tokio::spawn(
+        inbox.worker().on("shop", "*", calls.handler("", SECOND)).run_until(pending::<()>()),
+    );
+    for fault in [Fault::CannotSettle, Fault::CannotSettle, Fault::Frozen, Fault::None] {
+        sleep(SECOND * 100).await;
+        clock.advance(SECOND * 100);
+        store.set(fault);
+    }
+    inbox.drain().await;
+    assert_eq!(calls.list(), [":a"]);
+    assert_eq!(store.list(&Default::default()).await.unwrap().records[0].state, State::Done);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_worker_that_stops_during_an_outage_says_what_is_unrecorded() {
+    let store = FaultyStore::new(MemoryStore::new());
+    let inbox = Inbox::new(store.clone());
+    status(&shop(&inbox), delivery("a")).await;
+    store.set(Fault::CannotSettle);
+    let stopped = inbox.worker().on("shop", "*", async |_| Ok(())).run_until(sleep(SECOND)).await;
+    assert!(matches!(stopped, Err(WorkerError::Unrecorded(1))), "{stopped:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_slow_lease_shortens_the_handlers_time_so_that_it_ends_within_the_lease() {
+    let store = FaultyStore::new(MemoryStore::new());
+    let inbox = Inbox::new(store.clone());
+    status(&shop(&inbox), delivery("a")).await;
+    store.set(Fault::Frozen);
+    let worker = inbox.worker().on("shop", "*", |_| pending()).handler_timeout(SECOND * 20);
+    let began = Instant::now();
+    let (idle, ()) =
+        tokio::join!(worker.run_until_idle(), sleep(SECOND * 9).map(|()| store.set(Fault::None)));
+    idle.unwrap();
+    assert!(began.elapsed() < SECOND * 25);
+}

@@ -1,0 +1,111 @@
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use hookwell::async_trait;
+use hookwell::store::*;
+use tokio::sync::watch;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Fault {
+    None,
+    /// Every call of the queue fails.
+    Down,
+    /// Every call of the queue waits until the fault is changed.
+    Frozen,
+    /// Inserts are committed, and then fail.
+    LosesReplies,
+    CannotSettle,
+    /// A batch with the id `bad` in it is refused.
+    RefusesBad,
+    Panics,
+}
+
+/// A real store behind a switch. Listing always works, so that a test can look.
+#[derive(Clone)]
+pub(crate) struct FaultyStore {
+    inner: Arc<dyn Store>,
+    fault: watch::Sender<Fault>,
+    batches: Arc<Mutex<Vec<usize>>>,
+}
+
+impl FaultyStore {
+    pub(crate) fn new(inner: impl Store) -> Self {
+        Self {
+            inner: Arc::new(inner),
+            fault: watch::Sender::new(Fault::None),
+            batches: Arc::default(),
+        }
+    }
+
+    pub(crate) fn set(&self, fault: Fault) {
+        self.fault.send_replace(fault);
+    }
+
+    /// The size of every insert that was begun.
+    pub(crate) fn batches(&self) -> Vec<usize> {
+        self.batches.lock().unwrap().clone()
+    }
+
+    async fn pass(&self) -> Result<Fault, StoreError> {
+        let fault =
+            *self.fault.subscribe().wait_for(|&fault| fault != Fault::Frozen).await.unwrap();
+        assert_ne!(fault, Fault::Panics, "as the test asked");
+        if fault == Fault::Down { Err(down()) } else { Ok(fault) }
+    }
+}
+
+fn down() -> StoreError {
+    StoreError::new(StoreErrorKind::Unavailable, "the store is down")
+}
+
+#[async_trait]
+impl Store for FaultyStore {
+    async fn insert(&self, events: &[NewEvent]) -> Result<Vec<Claim>, StoreError> {
+        self.batches.lock().unwrap().push(events.len());
+        match self.pass().await? {
+            Fault::LosesReplies => self.inner.insert(events).await.and(Err(down())),
+            Fault::RefusesBad if events.iter().any(|new| new.event.id() == "bad") => {
+                Err(StoreError::new(StoreErrorKind::Refused, "a bad row"))
+            }
+            _ => self.inner.insert(events).await,
+        }
+    }
+
+    async fn lease(
+        &self,
+        sources: &[String],
+        max: usize,
+        ttl: Duration,
+    ) -> Result<Vec<Leased>, StoreError> {
+        self.pass().await?;
+        self.inner.lease(sources, max, ttl).await
+    }
+
+    async fn settle(&self, reports: &[Report]) -> Result<Vec<bool>, StoreError> {
+        match self.pass().await? {
+            Fault::CannotSettle => Err(down()),
+            _ => self.inner.settle(reports).await,
+        }
+    }
+
+    async fn prune(&self, retention: Retention, max: usize) -> Result<usize, StoreError> {
+        self.pass().await?;
+        self.inner.prune(retention, max).await
+    }
+
+    async fn list(&self, query: &Query) -> Result<Page, StoreError> {
+        self.inner.list(query).await
+    }
+
+    async fn get(&self, key: EventKey) -> Result<Option<(Record, Option<Payload>)>, StoreError> {
+        self.inner.get(key).await
+    }
+
+    async fn retry(&self, key: EventKey) -> Result<bool, StoreError> {
+        self.inner.retry(key).await
+    }
+
+    async fn erase(&self, key: EventKey) -> Result<bool, StoreError> {
+        self.inner.erase(key).await
+    }
+}
