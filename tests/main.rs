@@ -1,5 +1,6 @@
 //! The suites that need more than one crate, in one binary.
 
+mod adapters;
 mod core;
 mod support;
 mod tower;

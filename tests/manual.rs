@@ -11,6 +11,10 @@ macro_rules! pages {
 
 pages! {
     readme: "README.md",
+    actix: "docs/actix.md",
+    axum: "docs/axum.md",
+    mounts: "docs/mounts.md",
+    warp: "docs/warp.md",
     receiving: "docs/receiving.md",
     stores: "docs/stores.md",
     testing: "docs/testing.md",
