@@ -2,5 +2,6 @@
 
 mod adapters;
 mod core;
+mod stores;
 mod support;
 mod tower;

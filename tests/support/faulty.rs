@@ -101,11 +101,24 @@ impl Store for FaultyStore {
         self.inner.get(key).await
     }
 
-    async fn retry(&self, key: EventKey) -> Result<bool, StoreError> {
-        self.inner.retry(key).await
+    async fn claim_content(
+        &self,
+        event: EventKey,
+        content: ContentKey,
+    ) -> Result<Option<String>, StoreError> {
+        self.pass().await?;
+        self.inner.claim_content(event, content).await
     }
 
-    async fn erase(&self, key: EventKey) -> Result<bool, StoreError> {
-        self.inner.erase(key).await
+    async fn count(&self, states: &[State]) -> Result<Vec<Count>, StoreError> {
+        self.inner.count(states).await
+    }
+
+    async fn retry(&self, keys: &[EventKey]) -> Result<usize, StoreError> {
+        self.inner.retry(keys).await
+    }
+
+    async fn erase(&self, keys: &[EventKey]) -> Result<usize, StoreError> {
+        self.inner.erase(keys).await
     }
 }

@@ -1,5 +1,6 @@
 mod faulty;
 mod logs;
+mod replica;
 
 use std::time::Duration;
 
@@ -12,6 +13,7 @@ use http_body_util::Full;
 
 pub(crate) use self::faulty::{Fault, FaultyStore};
 pub(crate) use self::logs::Logs;
+pub(crate) use self::replica::{Replica, ledger, until_drained};
 
 pub(crate) type Delivery = Request<Full<Bytes>>;
 

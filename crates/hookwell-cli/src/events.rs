@@ -9,7 +9,7 @@ use clap::{Args, Subcommand};
 use hookwell::store::{EventKey, Origin, Query, Record, State, Store};
 use serde_json::json;
 
-use crate::store::Location;
+use crate::store::{Location, Purpose};
 use crate::terminal::{ascii_json, printable};
 
 /// Look into an inbox, also while an app is using it.
@@ -26,7 +26,7 @@ pub(crate) enum Events {
 
 #[derive(Args)]
 struct StoreArg {
-    /// The store, such as sqlite:inbox.db
+    /// The store: sqlite:PATH, postgres://... or redis://...
     #[arg(long, value_name = "URL", env = "HOOKWELL_STORE", hide_env_values = true)]
     store: String,
 }
@@ -77,7 +77,7 @@ impl Events {
 
 impl StoreArg {
     async fn open(&self) -> anyhow::Result<Arc<dyn Store>> {
-        Location::parse(&self.store, Path::new("")).context("--store")?.open_existing().await
+        Location::parse(&self.store, Path::new("")).context("--store")?.open(Purpose::Inspect).await
     }
 }
 
@@ -108,7 +108,7 @@ const UNKNOWN: &str = "there is no event with this source, tenant and id";
 impl OneEvent {
     async fn retry(self) -> anyhow::Result<Option<&'static str>> {
         let store = self.store.open().await?;
-        if store.retry(self.key()).await? {
+        if store.retry(&[self.key()]).await? == 1 {
             writeln!(io::stdout(), "the event is pending again")?;
             return Ok(None);
         }
@@ -121,7 +121,7 @@ impl OneEvent {
     }
 
     async fn erase(self) -> anyhow::Result<Option<&'static str>> {
-        if !self.store.open().await?.erase(self.key()).await? {
+        if self.store.open().await?.erase(&[self.key()]).await? == 0 {
             return Ok(Some(UNKNOWN));
         }
         writeln!(io::stdout(), "the event is erased")?;
@@ -138,7 +138,9 @@ fn state_parser() -> impl TypedValueParser<Value = State> {
         .try_map(|name| State::from_name(&name).ok_or("not a state"))
 }
 
-fn as_json(Record { envelope, state, attempts, due_at, last_error }: &Record) -> String {
+fn as_json(
+    Record { envelope, state, attempts, due_at, last_error, duplicate_of, .. }: &Record,
+) -> String {
     ascii_json(&json!({
         "source": envelope.source,
         "tenant": envelope.tenant,
@@ -152,6 +154,7 @@ fn as_json(Record { envelope, state, attempts, due_at, last_error }: &Record) ->
         "due_at": due_at.map(|time| time.to_string()),
         "verified_by": envelope.verified_by,
         "last_error": last_error,
+        "duplicate_of": duplicate_of,
     }))
 }
 

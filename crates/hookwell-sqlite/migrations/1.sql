@@ -20,7 +20,9 @@ CREATE TABLE events (
     -- Set while done or ignored.
     finished_at  INTEGER,
     last_error   TEXT,
-    has_payload  INTEGER NOT NULL
+    has_payload  INTEGER NOT NULL,
+    content      BLOB,
+    duplicate_of TEXT
 ) STRICT;
 
 -- Apart, so that a change of state does not write the body again.
@@ -32,3 +34,5 @@ CREATE TABLE payloads (
 
 CREATE INDEX events_due ON events (source, due_at) WHERE due_at IS NOT NULL;
 CREATE INDEX events_finished ON events (has_payload, finished_at) WHERE finished_at IS NOT NULL;
+CREATE INDEX events_dead ON events (source) WHERE state = 'dead';
+CREATE UNIQUE INDEX events_content ON events (content) WHERE content IS NOT NULL;

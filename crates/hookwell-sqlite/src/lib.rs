@@ -21,8 +21,8 @@ use std::time::Duration;
 
 use hookwell::async_trait;
 use hookwell::store::{
-    Claim, EventKey, Leased, NewEvent, Page, Payload, Query, Record, Report, Retention, Store,
-    StoreError,
+    Claim, ContentKey, Count, EventKey, Leased, NewEvent, Page, Payload, Query, Record, Report,
+    Retention, State, Store, StoreError,
 };
 use rusqlite::{Connection, TransactionBehavior};
 
@@ -112,15 +112,32 @@ impl Store for SqliteStore {
         self.reader.run(move |db| inspect::get(db, key)).await
     }
 
-    async fn retry(&self, key: EventKey) -> Result<bool, StoreError> {
-        self.write(move |db, now| inspect::retry(db, now, key)).await
+    async fn claim_content(
+        &self,
+        event: EventKey,
+        content: ContentKey,
+    ) -> Result<Option<String>, StoreError> {
+        self.write(move |db, _| queue::claim_content(db, event, content)).await
     }
 
-    async fn erase(&self, key: EventKey) -> Result<bool, StoreError> {
-        let found = self.write(move |db, now| inspect::erase(db, now, key)).await?;
+    async fn count(&self, states: &[State]) -> Result<Vec<Count>, StoreError> {
+        let states = states.to_vec();
+        self.reader.run(move |db| inspect::count(db, &states)).await
+    }
+
+    async fn retry(&self, keys: &[EventKey]) -> Result<usize, StoreError> {
+        let keys = keys.to_vec();
+        self.write(move |db, now| keys.iter().map(|&key| inspect::retry(db, now, key)).sum()).await
+    }
+
+    async fn erase(&self, keys: &[EventKey]) -> Result<usize, StoreError> {
+        let keys = keys.to_vec();
+        let erase =
+            move |db: &Connection, now| keys.iter().map(|&key| inspect::erase(db, now, key)).sum();
+        let known = self.write(erase).await?;
         // The log still holds the pages as they were.
         self.writer.run(|db| open::checkpoint(db, "TRUNCATE")).await?;
-        Ok(found)
+        Ok(known)
     }
 }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use hookwell::Event;
 use hookwell::store::{
-    Claim, EventKey, Lease, Leased, NewEvent, Outcome, Report, Retention, State,
+    Claim, ContentKey, EventKey, Lease, Leased, NewEvent, Report, Retention, State,
 };
 use rusqlite::{Connection, OptionalExtension, Result, params};
 
@@ -115,19 +115,35 @@ pub(crate) fn settle(
     let changed = db
         .prepare_cached(
             "UPDATE events
-             SET state = ?1, due_at = ?2, finished_at = ?3, last_error = coalesce(?4, last_error)
+             SET state = ?1, due_at = ?2, finished_at = ?3, last_error = coalesce(?4, last_error),
+                 duplicate_of = ?7
              WHERE key = ?5
                AND iif(?1 = 'done', finished_at IS NULL, state = 'running' AND token = ?6)",
         )?
         .execute(params![
             outcome.state().as_str(),
             outcome.delay().map(|delay| after(now, delay)),
-            matches!(outcome, Outcome::Done | Outcome::Ignored).then_some(now),
+            matches!(outcome.state(), State::Done | State::Ignored).then_some(now),
             outcome.error(),
             lease.key.as_bytes(),
             lease.token,
+            outcome.duplicate_of(),
         ])?;
     Ok(changed == 1)
+}
+
+pub(crate) fn claim_content(
+    db: &Connection,
+    event: EventKey,
+    content: ContentKey,
+) -> Result<Option<String>> {
+    let both = [content.as_bytes(), event.as_bytes()];
+    let mut other = db.prepare_cached("SELECT id FROM events WHERE content = ? AND key != ?")?;
+    let first = other.query_row(both, |row| row.get(0)).optional()?;
+    if first.is_none() {
+        db.prepare_cached("UPDATE events SET content = ? WHERE key = ?")?.execute(both)?;
+    }
+    Ok(first)
 }
 
 pub(crate) fn prune(db: &Connection, now: i64, retention: Retention, max: usize) -> Result<usize> {

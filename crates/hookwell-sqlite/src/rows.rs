@@ -21,10 +21,12 @@ pub(crate) fn record(row: &Row<'_>) -> rusqlite::Result<Record> {
     };
     Ok(Record {
         envelope,
+        position: row.get::<_, i64>("position")?.unsigned_abs(),
         state: state(row)?,
         attempts: row.get("attempts")?,
         due_at: row.get::<_, Option<i64>>("due_at")?.and_then(Timestamp::from_unix_micros),
         last_error: row.get("last_error")?,
+        duplicate_of: row.get("duplicate_of")?,
     })
 }
 

@@ -100,7 +100,7 @@ async fn the_files_are_private_and_erased_data_is_in_none_of_them() {
         files().any(|file| String::from_utf8_lossy(&std::fs::read(file).unwrap()).contains("Renée"))
     };
     assert!(on_disk());
-    assert!(store.erase(EventKey::new("shop", None, "a")).await.unwrap());
+    assert_eq!(store.erase(&[EventKey::new("shop", None, "a")]).await.unwrap(), 1);
     assert!(!on_disk());
 
     #[cfg(unix)]

@@ -13,6 +13,8 @@ use toml::Spanned;
 pub(super) struct File {
     pub(super) listen: Spanned<String>,
     pub(super) store: Spanned<Url>,
+    #[serde(default)]
+    pub(super) dangerously_accept_event_loss: bool,
     pub(super) handler_timeout: Option<Length>,
     pub(super) keep_ids: Option<Length>,
     pub(super) keep_bodies: Option<Length>,

@@ -25,6 +25,7 @@ use crate::store::Location;
 pub(crate) struct Config {
     pub(crate) listen: SocketAddr,
     pub(crate) store: Location,
+    pub(crate) accepts_loss: bool,
     pub(crate) handler_timeout: Option<Duration>,
     pub(crate) keep_ids: Option<Duration>,
     pub(crate) keep_bodies: Option<Duration>,
@@ -63,6 +64,7 @@ impl Config {
         Ok(Self {
             listen,
             store,
+            accepts_loss: file.dangerously_accept_event_loss,
             handler_timeout: file.handler_timeout.map(|length| length.0),
             keep_ids: file.keep_ids.map(|length| length.0),
             keep_bodies: file.keep_bodies.map(|length| length.0),

@@ -20,6 +20,7 @@ use self::routes::Routes;
 use self::signals::{Signal, Signals};
 use crate::client::Target;
 use crate::config::Config;
+use crate::store::Purpose;
 use crate::terminal::printable;
 
 /// Receive webhooks into an inbox, and forward each event to your app.
@@ -109,7 +110,9 @@ impl Serve {
 }
 
 async fn open_inbox(config: &Config) -> anyhow::Result<Inbox> {
-    let mut inbox = Inbox::builder(config.store.open().await?);
+    let purpose =
+        if config.accepts_loss { Purpose::ReceiveAcceptingLoss } else { Purpose::Receive };
+    let mut inbox = Inbox::builder(config.store.open(purpose).await?);
     if let Some(duration) = config.keep_ids {
         inbox = inbox.keep_ids(duration);
     }

@@ -81,7 +81,7 @@ pub async fn a_test_is_ignored_for_good(store: Subject) {
     assert_eq!(store.queue(&test("a")).await, Claim::Repeat);
     assert_eq!(store.queue(&event("a")).await, Claim::Repeat);
     assert_eq!(store.guard(&event("a"), HOUR).await, Claim::Repeat);
-    assert!(!store.0.retry(test("a").key()).await.unwrap());
+    assert!(!store.retry(&test("a")).await);
     assert_eq!(store.progress(&test("a")).await, (State::Ignored, 0));
 
     let real = store.ended("b", dead()).await;

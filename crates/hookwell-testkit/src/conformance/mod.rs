@@ -3,6 +3,7 @@
 
 #![allow(missing_docs, reason = "each check is named for what it checks")]
 
+pub mod content;
 pub mod intake;
 pub mod leases;
 pub mod upkeep;
@@ -53,6 +54,12 @@ macro_rules! store_conformance {
             leases::tokens_outlast_a_reset_of_attempts
             leases::reports_are_answered_in_order
             leases::racing_workers_never_share_an_event
+            content::the_first_event_keeps_its_content_key
+            content::a_duplicate_names_the_first_until_it_is_retried
+            content::racing_events_agree_on_one_first
+            upkeep::bodies_can_be_searched
+            upkeep::counts_follow_every_change
+            upkeep::retry_and_erase_take_batches
             upkeep::payloads_are_pruned_before_ids
             upkeep::unfinished_and_dead_events_are_never_pruned
             upkeep::pruning_goes_in_batches
@@ -133,6 +140,14 @@ impl Subject {
 
     async fn settle(&self, lease: Lease, outcome: Outcome) -> bool {
         self.0.settle(&[Report { lease, outcome }]).await.unwrap()[0]
+    }
+
+    async fn retry(&self, event: &Event) -> bool {
+        self.0.retry(&[event.key()]).await.unwrap() == 1
+    }
+
+    async fn erase(&self, event: &Event) -> bool {
+        self.0.erase(&[event.key()]).await.unwrap() == 1
     }
 
     async fn get(&self, event: &Event) -> Option<(Record, Option<Payload>)> {

@@ -12,6 +12,7 @@
 
 mod error;
 mod memory;
+mod query;
 mod record;
 mod work;
 
@@ -22,8 +23,9 @@ use async_trait::async_trait;
 
 pub use self::error::{StoreError, StoreErrorKind};
 pub use self::memory::MemoryStore;
-pub use self::record::{Envelope, EventKey, Origin, Page, Payload, Query, Record, State};
-pub use self::work::{Claim, Lease, Leased, NewEvent, Outcome, Report, Retention};
+pub use self::query::{Count, Page, Query};
+pub use self::record::{Envelope, EventKey, Origin, Payload, Record, State};
+pub use self::work::{Claim, ContentKey, Lease, Leased, NewEvent, Outcome, Report, Retention};
 
 /// A durable set of events with a queue over it.
 ///
@@ -69,6 +71,16 @@ pub trait Store: Send + Sync + 'static {
     /// while the event is running under that very lease.
     async fn settle(&self, reports: &[Report]) -> Result<Vec<bool>, StoreError>;
 
+    /// Claims `content` for a stored event, atomically, unless another event has it: then returns
+    /// that event's id. An event has one content key at a time, for as long as its id is kept.
+    ///
+    /// A wrong `None` handles one thing twice, and a wrong id drops an event.
+    async fn claim_content(
+        &self,
+        event: EventKey,
+        content: ContentKey,
+    ) -> Result<Option<String>, StoreError>;
+
     /// Drops up to `max` payloads and up to `max` whole events that finished as done or ignored
     /// long enough ago, and returns how many drops it made. It touches no other event.
     ///
@@ -81,16 +93,20 @@ pub trait Store: Send + Sync + 'static {
     /// One event, with its payload unless that was pruned or erased.
     async fn get(&self, key: EventKey) -> Result<Option<(Record, Option<Payload>)>, StoreError>;
 
-    /// Makes an event due now with its attempts reset, whether pending, dead, done or ignored.
+    /// How many events each source has in each of these states. Zero counts are left out.
     ///
-    /// Returns `false` if it is unknown, running, a test, or without its payload.
-    async fn retry(&self, key: EventKey) -> Result<bool, StoreError>;
+    /// It is called regularly for pending, running and dead events, so those must not take a scan
+    /// of all the finished ones.
+    async fn count(&self, states: &[State]) -> Result<Vec<Count>, StoreError>;
 
-    /// Removes an event's payload and error text, and makes it ignored unless it is done. The key
-    /// stays claimed, so that a resend cannot bring the data back.
-    ///
-    /// Returns `false` if it is unknown.
-    async fn erase(&self, key: EventKey) -> Result<bool, StoreError>;
+    /// Makes events due now with their attempts reset, whether pending, dead, done or ignored.
+    /// Returns how many, which leaves out the unknown, the running, tests, and those without a
+    /// payload.
+    async fn retry(&self, keys: &[EventKey]) -> Result<usize, StoreError>;
+
+    /// Removes events' payloads and error text, and makes them ignored unless they are done. Their
+    /// keys stay claimed, so that a resend cannot bring the data back. Returns how many it knew.
+    async fn erase(&self, keys: &[EventKey]) -> Result<usize, StoreError>;
 }
 
 #[async_trait]
@@ -124,11 +140,23 @@ impl<S: Store + ?Sized> Store for Arc<S> {
         (**self).get(key).await
     }
 
-    async fn retry(&self, key: EventKey) -> Result<bool, StoreError> {
-        (**self).retry(key).await
+    async fn claim_content(
+        &self,
+        event: EventKey,
+        content: ContentKey,
+    ) -> Result<Option<String>, StoreError> {
+        (**self).claim_content(event, content).await
     }
 
-    async fn erase(&self, key: EventKey) -> Result<bool, StoreError> {
-        (**self).erase(key).await
+    async fn count(&self, states: &[State]) -> Result<Vec<Count>, StoreError> {
+        (**self).count(states).await
+    }
+
+    async fn retry(&self, keys: &[EventKey]) -> Result<usize, StoreError> {
+        (**self).retry(keys).await
+    }
+
+    async fn erase(&self, keys: &[EventKey]) -> Result<usize, StoreError> {
+        (**self).erase(keys).await
     }
 }

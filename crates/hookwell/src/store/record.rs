@@ -178,6 +178,8 @@ impl fmt::Display for State {
 pub struct Record {
     /// What the event is.
     pub envelope: Envelope,
+    /// Its place in a listing: above 0, and above that of events whose insert ended before its began.
+    pub position: u64,
     /// Where it is in its life.
     pub state: State,
     /// Leases since it was stored, revived or retried.
@@ -186,32 +188,6 @@ pub struct Record {
     pub due_at: Option<Timestamp>,
     /// Why its latest failed attempt failed. It is dropped with the payload.
     pub last_error: Option<String>,
-}
-
-/// Which events to [list](super::Store::list). Start from [`Query::default`].
-#[derive(Clone, Debug)]
-pub struct Query {
-    /// Only this source.
-    pub source: Option<String>,
-    /// Only this state.
-    pub state: Option<State>,
-    /// Where to go on: the [`Page::next`] of the page before, or 0 to start.
-    pub after: u64,
-    /// The most records in the page. Default: 500.
-    pub max: usize,
-}
-
-impl Default for Query {
-    fn default() -> Self {
-        Self { source: None, state: None, after: 0, max: 500 }
-    }
-}
-
-/// Part of a listing.
-#[derive(Clone, Debug)]
-pub struct Page {
-    /// There may be few or none even though more follow.
-    pub records: Vec<Record>,
-    /// The [`Query::after`] of the next page, unless this is the last.
-    pub next: Option<u64>,
+    /// If it was ignored for its content, the id of the first event with that content.
+    pub duplicate_of: Option<String>,
 }

@@ -76,6 +76,11 @@ pub enum Outcome {
     Done,
     /// It was dropped on purpose.
     Ignored,
+    /// It is ignored because another event has its content.
+    Duplicate {
+        /// That event's id.
+        of: String,
+    },
     /// It failed, and is due again after a delay.
     Retry {
         /// The delay.
@@ -95,7 +100,7 @@ impl Outcome {
     pub fn state(&self) -> State {
         match self {
             Self::Done => State::Done,
-            Self::Ignored => State::Ignored,
+            Self::Ignored | Self::Duplicate { .. } => State::Ignored,
             Self::Retry { .. } => State::Pending,
             Self::Dead { .. } => State::Dead,
         }
@@ -104,8 +109,16 @@ impl Outcome {
     /// The text that replaces the event's last error.
     pub fn error(&self) -> Option<&str> {
         match self {
-            Self::Done | Self::Ignored => None,
+            Self::Done | Self::Ignored | Self::Duplicate { .. } => None,
             Self::Retry { error, .. } | Self::Dead { error } => Some(error),
+        }
+    }
+
+    /// The id that the event is a duplicate of.
+    pub fn duplicate_of(&self) -> Option<&str> {
+        match self {
+            Self::Duplicate { of } => Some(of),
+            _ => None,
         }
     }
 
@@ -115,6 +128,22 @@ impl Outcome {
             Self::Retry { after, .. } => Some(*after),
             _ => None,
         }
+    }
+}
+
+/// A hash of what an event says, which is the same if it is published under two ids.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct ContentKey(EventKey);
+
+impl ContentKey {
+    /// The key of `content` within this event's source and tenant.
+    pub fn new(event: &Event, content: &str) -> Self {
+        Self(EventKey::new(event.source(), event.tenant(), content))
+    }
+
+    /// The bytes to store.
+    pub fn as_bytes(&self) -> &[u8; 16] {
+        self.0.as_bytes()
     }
 }
 

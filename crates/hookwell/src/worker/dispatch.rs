@@ -59,6 +59,7 @@ fn log(outcome: &Outcome) {
     match outcome {
         Outcome::Done => tracing::info!("handled an event"),
         Outcome::Ignored => tracing::info!("ignored an event"),
+        Outcome::Duplicate { of } => tracing::info!(of = %Quoted(of), "ignored a duplicate"),
         Outcome::Retry { after, error } => {
             tracing::warn!(error = %Quoted(error), retry_in = ?after, "a handler failed");
         }

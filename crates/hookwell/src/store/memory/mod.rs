@@ -1,7 +1,7 @@
 mod row;
 mod table;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::fmt;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -11,8 +11,8 @@ use async_trait::async_trait;
 use self::row::Row;
 use self::table::{Table, up_to};
 use super::{
-    Claim, EventKey, Leased, NewEvent, Page, Payload, Query, Record, Report, Retention, State,
-    Store, StoreError,
+    Claim, ContentKey, Count, EventKey, Leased, NewEvent, Page, Payload, Query, Record, Report,
+    Retention, State, Store, StoreError,
 };
 use crate::{Clock, Event, SystemClock, lock};
 
@@ -122,6 +122,11 @@ impl Store for MemoryStore {
         let wanted = |row: &&Row| {
             query.source.as_ref().is_none_or(|source| *source == row.record.envelope.source)
                 && query.state.is_none_or(|state| state == row.record.state)
+                && query.body_contains.as_ref().is_none_or(|text| {
+                    row.payload
+                        .as_ref()
+                        .is_some_and(|it| memchr::memmem::find(&it.body, text).is_some())
+                })
         };
         let later = table.order.range(query.after.saturating_add(1)..);
         let rows: Vec<_> = later
@@ -130,7 +135,7 @@ impl Store for MemoryStore {
             .take(query.max)
             .collect();
         Ok(Page {
-            next: rows.last().filter(|_| rows.len() == query.max).map(|row| row.position),
+            next: rows.last().filter(|_| rows.len() == query.max).map(|row| row.record.position),
             records: rows.into_iter().map(|row| row.record.clone()).collect(),
         })
     }
@@ -139,13 +144,46 @@ impl Store for MemoryStore {
         Ok(lock(&self.table).rows.get(&key).map(|row| (row.record.clone(), row.payload.clone())))
     }
 
-    async fn retry(&self, key: EventKey) -> Result<bool, StoreError> {
-        let now = self.clock.now();
-        Ok(lock(&self.table).change(key, |row| row.retry(now)).unwrap_or_default())
+    async fn claim_content(
+        &self,
+        event: EventKey,
+        content: ContentKey,
+    ) -> Result<Option<String>, StoreError> {
+        let mut table = lock(&self.table);
+        if let Some(first) = table.contents.get(&content).filter(|&&first| first != event) {
+            return Ok(table.rows.get(first).map(|row| row.record.envelope.id.clone()));
+        }
+        table.change(event, |row| row.content = Some(content));
+        Ok(None)
     }
 
-    async fn erase(&self, key: EventKey) -> Result<bool, StoreError> {
-        let now = self.clock.now();
-        Ok(lock(&self.table).change(key, |row| row.erase(now)).is_some())
+    async fn count(&self, states: &[State]) -> Result<Vec<Count>, StoreError> {
+        let table = lock(&self.table);
+        let mut counts = HashMap::new();
+        let records = table.rows.values().map(|row| &row.record);
+        for Record { envelope, state, .. } in records.filter(|it| states.contains(&it.state)) {
+            let count = counts.entry((&envelope.source, state)).or_insert_with(|| Count {
+                source: envelope.source.clone(),
+                state: *state,
+                events: 0,
+                oldest: (*state == State::Pending).then_some(envelope.received_at),
+            });
+            count.events += 1;
+            count.oldest = count.oldest.map(|oldest| oldest.min(envelope.received_at));
+        }
+        Ok(counts.into_values().collect())
+    }
+
+    async fn retry(&self, keys: &[EventKey]) -> Result<usize, StoreError> {
+        let (mut table, now) = (lock(&self.table), self.clock.now());
+        Ok(keys
+            .iter()
+            .filter(|&&key| table.change(key, |row| row.retry(now)) == Some(true))
+            .count())
+    }
+
+    async fn erase(&self, keys: &[EventKey]) -> Result<usize, StoreError> {
+        let (mut table, now) = (lock(&self.table), self.clock.now());
+        Ok(keys.iter().filter_map(|&key| table.change(key, |row| row.erase(now))).count())
     }
 }

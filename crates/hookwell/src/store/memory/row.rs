@@ -2,12 +2,12 @@
 
 use crate::Timestamp;
 use crate::store::{
-    Claim, EventKey, Lease, NewEvent, Origin, Outcome, Payload, Record, Report, State,
+    Claim, ContentKey, EventKey, Lease, NewEvent, Origin, Outcome, Payload, Record, Report, State,
 };
 
 pub(super) struct Row {
     pub(super) key: EventKey,
-    pub(super) position: u64,
+    pub(super) content: Option<ContentKey>,
     pub(super) record: Record,
     pub(super) payload: Option<Payload>,
     token: u32,
@@ -18,13 +18,15 @@ impl Row {
     pub(super) fn new(new: &NewEvent, now: Timestamp) -> (Self, Claim) {
         let mut row = Self {
             key: new.event.key(),
-            position: 0,
+            content: None,
             record: Record {
                 envelope: new.event.envelope().clone(),
+                position: 0,
                 state: State::Pending,
                 attempts: 0,
                 due_at: Some(now),
                 last_error: None,
+                duplicate_of: None,
             },
             // Copied, because header values may keep a connection's whole buffer alive.
             payload: Some(Payload::from_stored(
@@ -69,6 +71,7 @@ impl Row {
         };
         if counts {
             self.enter(outcome.state(), now + outcome.delay().unwrap_or_default());
+            self.record.duplicate_of = outcome.duplicate_of().map(str::to_owned);
             if let Some(error) = outcome.error() {
                 self.record.last_error = Some(error.to_owned());
             }
@@ -83,6 +86,7 @@ impl Row {
         if possible {
             self.enter(State::Pending, now);
             self.record.attempts = 0;
+            self.record.duplicate_of = None;
         }
         possible
     }

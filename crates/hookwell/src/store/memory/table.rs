@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::row::Row;
 use crate::Timestamp;
-use crate::store::{EventKey, StoreError, StoreErrorKind};
+use crate::store::{ContentKey, EventKey, StoreError, StoreErrorKind};
 
 /// Events by a time, and by arrival within one time.
 type Index = BTreeSet<(Timestamp, u64, EventKey)>;
@@ -22,6 +22,7 @@ pub(super) struct Table {
     pub(super) rows: HashMap<EventKey, Row>,
     pub(super) order: BTreeMap<u64, EventKey>,
     pub(super) due: HashMap<String, Index>,
+    pub(super) contents: HashMap<ContentKey, EventKey>,
     /// Finished events that still have their payload.
     pub(super) finished: Index,
     /// Finished events that do not.
@@ -35,7 +36,7 @@ pub(super) struct Table {
 impl Table {
     pub(super) fn add(&mut self, mut row: Row) {
         self.last_position += 1;
-        row.position = self.last_position;
+        row.record.position = self.last_position;
         self.put(row);
     }
 
@@ -53,22 +54,26 @@ impl Table {
 
     fn put(&mut self, row: Row) {
         if let Some((index, time)) = self.index_of(&row) {
-            index.insert((time, row.position, row.key));
+            index.insert((time, row.record.position, row.key));
         }
         self.bytes += row.bytes();
         self.unfinished_bytes += row.finished_at.map_or(row.bytes(), |_| 0);
-        self.order.insert(row.position, row.key);
+        self.order.insert(row.record.position, row.key);
+        self.contents.extend(row.content.map(|content| (content, row.key)));
         self.rows.insert(row.key, row);
     }
 
     pub(super) fn remove(&mut self, key: EventKey) -> Option<Row> {
         let row = self.rows.remove(&key)?;
         if let Some((index, time)) = self.index_of(&row) {
-            index.remove(&(time, row.position, key));
+            index.remove(&(time, row.record.position, key));
         }
         self.bytes -= row.bytes();
         self.unfinished_bytes -= row.finished_at.map_or(row.bytes(), |_| 0);
-        self.order.remove(&row.position);
+        self.order.remove(&row.record.position);
+        if let Some(content) = &row.content {
+            self.contents.remove(content);
+        }
         Some(row)
     }
 

@@ -1,10 +1,8 @@
 //! Compiles every Rust example in the manual.
 
-#![cfg(doctest)]
-
 macro_rules! pages {
     ($($name:ident: $path:literal,)*) => {$(
-        #[doc = include_str!(concat!("../", $path))]
+        #[doc = include_str!(concat!("../../", $path))]
         mod $name {}
     )*};
 }

@@ -1,0 +1,51 @@
+//! Putting events straight into a store, for a measurement that starts from a full one.
+
+use std::time::Duration;
+
+use hookwell::Event;
+use hookwell::store::{NewEvent, Outcome, Report, Retention, Store};
+use hookwell_testkit::{Draft, TestSender};
+
+pub(crate) const SOURCE: &str = "shop";
+const BATCH: usize = 500;
+
+/// 1 KiB of JSON with many small fields. Its values are random, so that no store can compress it much.
+pub(crate) fn body() -> String {
+    let mut body =
+        String::from(r#"{"type":"offer.redeemed","timestamp":"2026-09-30T10:00:00Z","data":{"#);
+    while body.len() < 960 {
+        body += &format!(r#""field{}":"{:032x}","#, body.len(), fastrand::u128(..));
+    }
+    format!(r#"{body}"end":"{}"}}}}"#, "x".repeat(1024 - body.len() - 10))
+}
+
+/// Adds pending Lobyco events with random ids.
+pub(crate) async fn pending(store: &dyn Store, count: usize, body: String) -> anyhow::Result<()> {
+    let model = TestSender::named("lobyco").event(SOURCE, &Draft::new("offer.redeemed").body(body));
+    for start in (0..count).step_by(BATCH) {
+        let new = |_| {
+            let mut envelope = model.envelope().clone();
+            envelope.id = format!("{:032x}{:032x}", fastrand::u128(..), fastrand::u128(..));
+            NewEvent {
+                event: Event::from_parts(envelope, model.payload().clone()),
+                lease_for: None,
+            }
+        };
+        store.insert(&(start..count.min(start + BATCH)).map(new).collect::<Vec<_>>()).await?;
+    }
+    Ok(())
+}
+
+/// Makes every pending event done and drops its body, so that only ids are left.
+pub(crate) async fn finish_and_prune(store: &dyn Store) -> anyhow::Result<()> {
+    let day = Duration::from_hours(24);
+    loop {
+        let leased = store.lease(&[SOURCE.to_owned()], BATCH, day).await?;
+        let done: Vec<_> =
+            leased.iter().map(|it| Report { lease: it.lease, outcome: Outcome::Done }).collect();
+        store.settle(&done).await?;
+        if store.prune(Retention { ids: day, bodies: Duration::ZERO }, BATCH).await? == 0 {
+            return Ok(());
+        }
+    }
+}

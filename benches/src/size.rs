@@ -1,0 +1,47 @@
+//! What an event and an id cost in each store.
+
+use rig::{Kind, Server};
+use sqlx::{Connection, PgConnection};
+
+use crate::fill;
+
+const EVENTS: usize = 100_000;
+
+pub(crate) async fn run() -> anyhow::Result<()> {
+    println!("\n| Store | Bytes for each event | Bytes for each id |\n|---|---|---|");
+    for kind in [Kind::Sqlite, Kind::Postgres, Kind::Redis] {
+        let server = Server::start(kind, "");
+        let store = rig::open(&server.url()).await?;
+        let empty = bytes_used(kind, &server).await?;
+        fill::pending(&*store, EVENTS, fill::body()).await?;
+        let whole = bytes_used(kind, &server).await? - empty;
+        fill::finish_and_prune(&*store).await?;
+        let ids = bytes_used(kind, &server).await? - empty;
+        println!("| {kind:?} | {} | {} |", whole / EVENTS as i64, ids / EVENTS as i64);
+    }
+    Ok(())
+}
+
+/// With indexes, and without free space that the store will use again.
+async fn bytes_used(kind: Kind, server: &Server) -> anyhow::Result<i64> {
+    Ok(match kind {
+        Kind::Sqlite => rusqlite::Connection::open(server.folder().join("inbox.db"))?.query_row(
+            "SELECT (page_count - freelist_count) * page_size
+             FROM pragma_page_count, pragma_freelist_count, pragma_page_size",
+            [],
+            |row| row.get(0),
+        )?,
+        Kind::Postgres => {
+            let mut db = PgConnection::connect(&server.url()).await?;
+            sqlx::raw_sql("VACUUM FULL").execute(&mut db).await?;
+            let size = "SELECT sum(pg_total_relation_size(oid))::bigint FROM pg_class
+                        WHERE relnamespace = 'hookwell'::regnamespace AND relkind = 'r'";
+            sqlx::query_scalar(size).fetch_one(&mut db).await?
+        }
+        Kind::Redis => {
+            let mut db = redis::Client::open(server.url())?.get_connection()?;
+            let info: redis::InfoDict = redis::cmd("INFO").arg("memory").query(&mut db)?;
+            info.get("used_memory").unwrap_or_default()
+        }
+    })
+}

@@ -1,0 +1,79 @@
+//! The Postgres store for [`hookwell`]: one inbox for any number of replicas.
+//!
+//! ```no_run
+//! use hookwell_postgres::PostgresStore;
+//!
+//! # async fn open(url: &str) -> Result<(), hookwell::store::StoreError> {
+//! let inbox = hookwell::Inbox::new(PostgresStore::connect(url).await?);
+//! # Ok(()) }
+//! ```
+//!
+//! With [`PostgresStore::transactional`], a handler's writes commit together with the event's
+//! completion, and so happen exactly once.
+//!
+//! It needs Postgres 14 or later, and keeps its tables in a schema of their own.
+
+mod lane;
+mod open;
+mod rows;
+mod schema;
+mod store;
+mod transaction;
+
+use std::fmt;
+use std::sync::Arc;
+
+use hookwell::store::StoreError;
+/// The version of sqlx whose types appear here.
+pub use sqlx;
+use sqlx::PgPool;
+
+use crate::lane::Lane;
+pub use crate::open::Builder;
+use crate::schema::Schema;
+pub use crate::transaction::Transaction;
+
+/// A [`Store`](hookwell::store::Store) in Postgres. Clones share their connections.
+///
+/// It opens up to six connections for itself, apart from the pool that handlers use, so that busy
+/// handlers cannot starve intake.
+#[derive(Clone)]
+pub struct PostgresStore(Arc<Shared>);
+
+struct Shared {
+    schema: Schema,
+    intake: Lane,
+    /// Leases, reports, pruning and operators.
+    work: Lane,
+    handlers: PgPool,
+}
+
+impl PostgresStore {
+    /// Opens the schema `hookwell` in the database at `url`, and creates or migrates it.
+    ///
+    /// For TLS, end the URL with `?sslmode=verify-full`, and `&sslrootcert=FILE` for a private CA.
+    pub async fn connect(url: &str) -> Result<Self, StoreError> {
+        Self::builder().connect(url).await
+    }
+
+    /// Like [`connect`](Self::connect), in the database of the app's own pool.
+    pub async fn from_pool(pool: PgPool) -> Result<Self, StoreError> {
+        Self::builder().with_pool(pool).await
+    }
+
+    /// Opens a store with other settings.
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
+
+    /// The pool that transactional handlers use: the app's own, or else one of 16 connections.
+    pub fn pool(&self) -> &PgPool {
+        &self.0.handlers
+    }
+}
+
+impl fmt::Debug for PostgresStore {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("PostgresStore").field("schema", &self.0.schema).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,99 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use hookwell::store::{StoreError, StoreErrorKind};
+use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
+use sqlx::{Connection, PgConnection, PgPool};
+
+use crate::lane::{Lane, failure, within};
+use crate::schema::Schema;
+use crate::{PostgresStore, Shared};
+
+/// The settings of a [`PostgresStore`].
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Builder {
+    schema: String,
+    may_migrate: bool,
+    accepts_loss: bool,
+}
+
+impl Default for Builder {
+    fn default() -> Self {
+        Self { schema: "hookwell".to_owned(), may_migrate: true, accepts_loss: false }
+    }
+}
+
+impl Builder {
+    /// The schema that holds the tables. Default: `hookwell`. Two schemas are two inboxes.
+    pub fn schema(mut self, name: impl Into<String>) -> Self {
+        self.schema = name.into();
+        self
+    }
+
+    /// Never creates or changes the schema. Opening fails unless it has had all its
+    /// [`migrations`](Self::migrations).
+    pub fn without_migrating(mut self) -> Self {
+        self.may_migrate = false;
+        self
+    }
+
+    /// Opens even if `fsync` or `synchronous_commit` is off. A crash of the server can then lose
+    /// events that were answered 2xx, and their senders will not send them again.
+    pub fn dangerously_accept_event_loss(mut self) -> Self {
+        self.accepts_loss = true;
+        self
+    }
+
+    /// The SQL of each format version in order, for your own migration tool. A later release only
+    /// appends to the list.
+    pub fn migrations(&self) -> Result<Vec<String>, StoreError> {
+        Ok(Schema::new(&self.schema)?.migrations())
+    }
+
+    /// Opens the store in the database at `url`.
+    pub async fn connect(self, url: &str) -> Result<PostgresStore, StoreError> {
+        let options: PgConnectOptions = url.trim().parse().map_err(|error| {
+            let why = format!(
+                "expected a URL such as postgres://user:password@host/database, with special \
+                 characters percent-encoded: {error}"
+            );
+            StoreError::new(StoreErrorKind::Configuration, why)
+        })?;
+        self.with_pool(PgPoolOptions::new().max_connections(16).connect_lazy_with(options)).await
+    }
+
+    /// Opens the store in the database of the app's pool.
+    ///
+    /// Transactional handlers use that pool. The store's own connections are made with its connect
+    /// options, but without its `after_connect` hook.
+    pub async fn with_pool(self, pool: PgPool) -> Result<PostgresStore, StoreError> {
+        let schema = Schema::new(&self.schema)?;
+        let options = pool.connect_options();
+        // Not from a pool, which would hide why connecting fails behind a time-out.
+        let connect = async { PgConnection::connect_with(&options).await.map_err(failure) };
+        let mut db = within(Duration::from_secs(10), connect).await?;
+        if !self.accepts_loss {
+            check_durability(&mut db).await?;
+        }
+        schema.prepare(&mut db, self.may_migrate).await?;
+        db.close().await.map_err(failure)?;
+
+        let (intake, work) = (Lane::new(&pool, 2), Lane::new(&pool, 4));
+        Ok(PostgresStore(Arc::new(Shared { schema, intake, work, handlers: pool })))
+    }
+}
+
+async fn check_durability(db: &mut PgConnection) -> Result<(), StoreError> {
+    let unsafe_settings = "SELECT string_agg(name, ' and ') FROM pg_settings
+                           WHERE name IN ('fsync', 'synchronous_commit') AND setting = 'off'";
+    let off: Option<String> =
+        sqlx::query_scalar(unsafe_settings).fetch_one(db).await.map_err(failure)?;
+    off.map_or(Ok(()), |names| {
+        let why = format!(
+            "Postgres has {names} off, so a crash can lose acknowledged events: turn that on for \
+             this database or role, or choose `dangerously_accept_event_loss`"
+        );
+        Err(StoreError::new(StoreErrorKind::Configuration, why))
+    })
+}

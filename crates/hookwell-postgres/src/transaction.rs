@@ -1,0 +1,64 @@
+//! Handlers whose writes commit with the event's completion.
+
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+
+use hookwell::{Event, Failure};
+use sqlx::{Postgres, Row};
+
+use crate::PostgresStore;
+
+/// An ordinary sqlx transaction.
+pub type Transaction = sqlx::Transaction<'static, Postgres>;
+
+impl PostgresStore {
+    /// Makes a [`Worker`](hookwell::Worker)'s handler whose writes happen exactly once.
+    ///
+    /// `handler` gets a transaction and gives it back. The event is then marked done in that
+    /// transaction, and both commit or neither does. An error, a panic, a time-out, a crash and a
+    /// lease that has expired all roll back.
+    ///
+    /// ```no_run
+    /// use hookwell::{Event, Failure};
+    /// use hookwell_postgres::{PostgresStore, Transaction};
+    ///
+    /// async fn credit(event: Event, mut tx: Transaction) -> Result<Transaction, Failure> {
+    ///     sqlx::query("UPDATE balance SET points = points + 10").execute(&mut *tx).await?;
+    ///     Ok(tx)
+    /// }
+    ///
+    /// # fn worker(inbox: hookwell::Inbox, store: PostgresStore) -> hookwell::Worker {
+    /// inbox.worker().on("lobyco", "offer.redeemed", store.transactional(credit))
+    /// # }
+    /// ```
+    pub fn transactional<H, F>(
+        &self,
+        handler: H,
+    ) -> impl Fn(Event) -> BoxFuture<'static, Result<(), Failure>> + Clone + Send + Sync + use<H, F>
+    where
+        H: Fn(Event, Transaction) -> F + Send + Sync + 'static,
+        F: Future<Output = Result<Transaction, Failure>> + Send,
+    {
+        let (store, handler) = (self.clone(), Arc::new(handler));
+        move |event| {
+            let (store, handler) = (store.clone(), handler.clone());
+            Box::pin(async move {
+                let lease =
+                    event.lease().ok_or("the event did not come from a worker or a guard")?;
+                let mut transaction = handler(event, store.pool().begin().await?).await?;
+
+                // Last, because after a failed statement COMMIT rolls back and reports no error.
+                let complete = store.statement("SELECT {schema}.complete($1, $2)");
+                let complete = complete.bind(lease.key.as_bytes()).bind(lease.token.cast_signed());
+                if !complete.fetch_one(&mut *transaction).await?.try_get(0)? {
+                    transaction.rollback().await?;
+                    return Err(
+                        "the lease ended before the handler did, so it was rolled back".into()
+                    );
+                }
+                Ok(transaction.commit().await?)
+            })
+        }
+    }
+}

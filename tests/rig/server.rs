@@ -1,0 +1,121 @@
+use std::fs::{self, File};
+use std::net::TcpListener;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU16, Ordering};
+use std::time::{Duration, Instant};
+
+use tempfile::TempDir;
+
+/// A kind of store.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Kind {
+    Sqlite,
+    Postgres,
+    Redis,
+}
+
+/// A database of one test's own, which it may kill, freeze and misconfigure. SQLite is just a file.
+#[derive(Debug)]
+pub struct Server {
+    kind: Kind,
+    port: u16,
+    options: Vec<String>,
+    process: Option<Child>,
+    folder: TempDir,
+}
+
+impl Server {
+    /// Starts an empty server with these further command-line options.
+    pub fn start(kind: Kind, options: &str) -> Self {
+        let mut server = Self::stopped(kind, options);
+        server.restart();
+        server
+    }
+
+    /// A server that [`restart`](Self::restart) will start, once its folder has what it needs.
+    pub fn stopped(kind: Kind, options: &str) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        fs::set_permissions(&folder, PermissionsExt::from_mode(0o755)).unwrap();
+        let options = options.split_whitespace().map(str::to_owned).collect();
+        Self { kind, port: free_port(), options, process: None, folder }
+    }
+
+    /// Where its files are.
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
+    /// Its store URL.
+    pub fn url(&self) -> String {
+        match self.kind {
+            Kind::Sqlite => format!("sqlite:{}", self.folder().join("inbox.db").display()),
+            Kind::Postgres => format!("postgres://postgres@127.0.0.1:{}/postgres", self.port),
+            Kind::Redis => format!("redis://127.0.0.1:{}", self.port),
+        }
+    }
+
+    /// Starts it again with the data that it had, and waits until it is ready.
+    pub fn restart(&mut self) {
+        let name = match self.kind {
+            Kind::Sqlite => return,
+            Kind::Postgres => "postgres",
+            Kind::Redis => "redis",
+        };
+        let (log, began) = (self.folder().join("log"), Instant::now());
+        loop {
+            let text = fs::read_to_string(&log).unwrap_or_default();
+            assert!(began.elapsed() < Duration::from_secs(120), "{name} did not start:\n{text}");
+            // Postgres gives up while a killed backend still holds its shared memory.
+            if self.process.as_mut().is_none_or(|process| process.try_wait().unwrap().is_some()) {
+                let output = File::create(&log).unwrap();
+                let mut server =
+                    Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/server"));
+                server.arg(name).arg(self.folder()).arg(self.port.to_string()).args(&self.options);
+                self.process = Some(
+                    server.stderr(output.try_clone().unwrap()).stdout(output).spawn().unwrap(),
+                );
+            } else if text.to_lowercase().contains("ready to accept connections") {
+                return;
+            }
+            std::thread::sleep(Duration::from_millis(20));
+        }
+    }
+
+    /// Sends SIGKILL to all its processes.
+    pub fn kill(&mut self) {
+        self.signal("KILL");
+        if let Some(mut process) = self.process.take() {
+            process.wait().unwrap();
+        }
+    }
+
+    /// Sends a signal, such as `STOP` or `CONT`, to all its processes.
+    pub fn signal(&self, name: &str) {
+        let Some(pid) = self.process.as_ref().map(Child::id) else { return };
+        // Stopped first, so that it starts no child while they are listed.
+        let script = format!("kill -STOP {pid}; kill -{name} $(pgrep -P {pid}) {pid}");
+        Command::new("sh").args(["-c", &script]).stderr(Stdio::null()).status().unwrap();
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        // Killed, Postgres would leave its shared memory behind.
+        self.signal(if self.kind == Kind::Postgres { "QUIT" } else { "KILL" });
+        self.signal("CONT");
+        let _ = self.process.take().map(|mut process| process.wait());
+    }
+}
+
+/// A port below those that the system gives to clients, so that it is still free after a restart.
+pub fn free_port() -> u16 {
+    static NEXT: LazyLock<AtomicU16> =
+        LazyLock::new(|| AtomicU16::new(fastrand::u16(10_000..19_000)));
+    std::iter::repeat_with(|| NEXT.fetch_add(1, Ordering::Relaxed))
+        .find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok())
+        .unwrap()
+}

@@ -1,0 +1,210 @@
+use std::time::Duration;
+
+use hookwell::Inbox;
+use hookwell::store::{Retention, State, StoreErrorKind};
+use hookwell_redis::RedisStore;
+use redis::{FromRedisValue, Value};
+use rig::{Kind, Server};
+
+use super::{server_url, shared, unique_name};
+use crate::support::*;
+
+async fn empty() -> (RedisStore, ()) {
+    let url = server_url("HOOKWELL_TEST_REDIS");
+    (RedisStore::builder().prefix(unique_name()).connect(&url).await.unwrap(), ())
+}
+
+fn ask<T: FromRedisValue>(server: &Server, command: &str) -> T {
+    let mut db = redis::Client::open(server.url()).unwrap().get_connection().unwrap();
+    redis::Cmd::new().arg(command.split(' ').collect::<Vec<_>>()).query(&mut db).unwrap()
+}
+
+fn tell(server: &Server, command: &str) {
+    ask::<Value>(server, command);
+}
+
+async fn own_server() -> (Server, Inbox) {
+    let server = Server::start(Kind::Redis, "");
+    let inbox = Inbox::new(RedisStore::connect(&server.url()).await.unwrap());
+    (server, inbox)
+}
+
+async fn handle_all(inbox: &Inbox) {
+    inbox.worker().on("shop", "*", async |_| Ok(())).run_until_idle().await.unwrap();
+}
+
+async fn prune_all(inbox: &Inbox) -> Result<usize, hookwell::store::StoreError> {
+    inbox.store().prune(Retention { ids: Duration::ZERO, bodies: Duration::ZERO }, 1000).await
+}
+
+hookwell_testkit::store_conformance!(
+    #[ignore = "needs a database server: run scripts/test"]
+    empty
+);
+shared::shared_checks!(Kind::Redis);
+
+#[tokio::test]
+#[ignore = "needs a database server: run scripts/test"]
+async fn settings_that_can_lose_events_are_refused_by_name() {
+    for (options, expected) in [
+        ("--appendonly no", r#"appendonly is "no" and must be "yes""#),
+        ("--appendfsync everysec", r#"appendfsync is "everysec" and must be "always""#),
+        ("--no-appendfsync-on-rewrite yes", "no-appendfsync-on-rewrite is"),
+        ("--maxmemory-policy allkeys-lru", r#"maxmemory-policy is "allkeys-lru""#),
+        (
+            "--rename-command CONFIG HIDDEN",
+            r#"appendfsync must be "always" and CONFIG GET does not show it"#,
+        ),
+        ("--user default on nopass ~* +@all -config", "CONFIG GET does not show it"),
+    ] {
+        let server = Server::start(Kind::Redis, options);
+        let error = RedisStore::connect(&server.url()).await.unwrap_err();
+        assert!(
+            error.kind() == StoreErrorKind::Configuration && error.to_string().contains(expected),
+            "{error}"
+        );
+        let store =
+            RedisStore::builder().dangerously_accept_event_loss().connect(&server.url()).await;
+        assert_eq!(status(&shop(&Inbox::new(store.unwrap())), delivery("a")).await, 200);
+    }
+    let server = Server::start(Kind::Redis, "--maxmemory-policy volatile-lru");
+    RedisStore::connect(&server.url()).await.unwrap();
+}
+
+#[tokio::test]
+#[ignore = "needs a database server: run scripts/test"]
+async fn a_setting_that_turns_unsafe_stops_intake_at_the_next_pruning() {
+    let (server, inbox) = own_server().await;
+    tell(&server, "CONFIG SET appendfsync no");
+    assert!(prune_all(&inbox).await.unwrap_err().to_string().contains("appendfsync"));
+    assert_eq!(status(&shop(&inbox), delivery("a")).await, 503);
+    tell(&server, "CONFIG SET appendfsync always");
+    assert_eq!(status(&shop(&inbox), delivery("a")).await, 200);
+}
+
+#[tokio::test]
+#[ignore = "needs a database server: run scripts/test"]
+async fn a_flushed_script_cache_and_a_read_only_spell_pass() {
+    let (server, inbox) = own_server().await;
+    // Its primary is a socket of this test's that never answers.
+    let primary = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let demote = format!("REPLICAOF 127.0.0.1 {}", primary.local_addr().unwrap().port());
+    for (id, command, expected) in [
+        ("a", "PING", 200),
+        ("b", "SCRIPT FLUSH", 200),
+        ("c", &demote, 503),
+        ("c", "REPLICAOF NO ONE", 200),
+    ] {
+        tell(&server, command);
+        assert_eq!(status(&shop(&inbox), delivery(id)).await, expected, "{command}");
+    }
+    handle_all(&inbox).await;
+    assert_eq!(progress(&inbox).await, [(State::Done, 1); 3]);
+}
+
+#[tokio::test]
+#[ignore = "needs a database server: run scripts/test"]
+async fn a_full_server_is_503_and_still_drains() {
+    let (server, inbox) = own_server().await;
+    tell(&server, "CONFIG SET maxmemory 5mb");
+    let post = async |n: usize| {
+        status(&shop(&inbox), lobyco().deliver("/", &offer(&n.to_string()).body(vec![0; 50_000])))
+            .await
+    };
+    let mut stored = 0;
+    while post(stored).await == 200 {
+        stored += 1;
+        assert!(stored < 200, "it never filled up");
+    }
+    tell(&server, "CONFIG SET maxmemory 3mb");
+    assert_eq!(post(stored).await, 503);
+
+    tell(&server, "SCRIPT FLUSH");
+    tell(&server, "CLIENT KILL TYPE normal");
+    handle_all(&inbox).await;
+    assert!(stored > 10);
+    assert_eq!(progress(&inbox).await, vec![(State::Done, 1); stored]);
+    prune_all(&inbox).await.unwrap();
+    eventually(async || post(stored).await == 200).await;
+}
+
+#[tokio::test]
+#[ignore = "needs a database server: run scripts/test"]
+async fn keys_share_one_hash_tag_have_no_ttl_and_go_with_their_events() {
+    let server = Server::start(
+        Kind::Redis,
+        &format!("--cluster-enabled yes --cluster-port {}", rig::free_port()),
+    );
+    tell(&server, "CLUSTER ADDSLOTSRANGE 0 16383");
+    eventually(async || ask::<String>(&server, "CLUSTER INFO").contains("cluster_state:ok")).await;
+    let inbox =
+        Inbox::new(RedisStore::builder().prefix("shop").connect(&server.url()).await.unwrap());
+    assert_eq!(status(&shop(&inbox), delivery("a")).await, 200);
+    assert!(ask::<Vec<Vec<u8>>>(&server, "KEYS *").iter().all(|key| key.starts_with(b"{shop}:")));
+    assert!(ask::<String>(&server, "INFO keyspace").contains("expires=0"));
+
+    handle_all(&inbox).await;
+    prune_all(&inbox).await.unwrap();
+    let mut left: Vec<String> = ask(&server, "KEYS *");
+    left.sort();
+    assert_eq!(left, ["{shop}:counts", "{shop}:format", "{shop}:position"]);
+}
+
+#[tokio::test]
+#[ignore = "needs a database server: run scripts/test"]
+async fn a_script_that_fails_half_way_has_not_claimed_the_id() {
+    let (server, inbox) = own_server().await;
+    tell(&server, "SET {hookwell}:waiting:shop wrong-type");
+    assert_eq!(status(&shop(&inbox), delivery("a")).await, 503);
+    tell(&server, "DEL {hookwell}:waiting:shop");
+    assert_eq!(status(&shop(&inbox), delivery("a")).await, 200);
+    handle_all(&inbox).await;
+    assert_eq!(progress(&inbox).await, [(State::Done, 1)]);
+}
+
+#[tokio::test]
+#[ignore = "needs a database server: run scripts/test"]
+async fn a_newer_format_or_a_missing_inbox_is_refused() {
+    let server = Server::start(Kind::Redis, "");
+    let error = RedisStore::builder().existing_only().connect(&server.url()).await.unwrap_err();
+    assert!(error.to_string().contains("has no inbox"), "{error}");
+    tell(&server, "SET {hookwell}:format 99");
+    assert_eq!(
+        RedisStore::connect(&server.url()).await.unwrap_err().kind(),
+        StoreErrorKind::Format
+    );
+    assert_eq!(ask::<u32>(&server, "DBSIZE"), 1);
+}
+
+#[tokio::test]
+#[ignore = "needs a database server: run scripts/test"]
+async fn no_error_or_debug_output_shows_the_password() {
+    let server = Server::start(Kind::Redis, "--requirepass hunter2");
+    let with = |password: &str| server.url().replace("//", &format!("//:{password}@"));
+    let mut shown = format!("{:?}", RedisStore::connect(&with("hunter2")).await.unwrap());
+    for url in [with("hunter22"), with("hunter2/x"), server.url()] {
+        let error = RedisStore::connect(&url).await.unwrap_err();
+        assert_eq!(error.kind(), StoreErrorKind::Configuration, "{error}");
+        shown += &format!("{error} {error:?}");
+    }
+    assert!(!shown.contains("hunter2"), "{shown}");
+}
+
+#[tokio::test]
+#[ignore = "needs a database server: run scripts/test"]
+async fn tls_verifies_the_server() {
+    let port = rig::free_port();
+    let options = format!(
+        "--tls-port {port} --tls-cert-file cert.pem --tls-key-file key.pem --tls-auth-clients no"
+    );
+    let mut server = Server::stopped(Kind::Redis, &options);
+    shared::make_certificates(&server);
+    server.restart();
+    let url = format!("rediss://127.0.0.1:{port}");
+    assert!(RedisStore::connect(&url).await.unwrap_err().to_string().contains("certificate"));
+
+    let ca = server.folder().join("ca.pem");
+    let replica =
+        Replica::start_with(&url, &server, "receiver", |it| _ = it.env("SSL_CERT_FILE", ca)).await;
+    assert_eq!(replica.post(&offer("a")).await, 200);
+}

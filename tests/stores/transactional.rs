@@ -1,0 +1,153 @@
+//! Postgres handlers that share the completing transaction.
+
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use hookwell::store::{State, Store};
+use hookwell::{Backoff, Event, Failure, Inbox};
+use hookwell_postgres::{PostgresStore, Transaction};
+use hookwell_testkit::Draft;
+use rig::{Kind, Server};
+use sqlx::postgres::PgPoolOptions;
+use tokio::sync::watch;
+
+use super::postgres::{execute, url};
+use super::unique_name;
+use crate::support::*;
+
+/// A store, and an app's pool whose table `points` is this test's own.
+pub(super) async fn app(connections: u32) -> (PostgresStore, Inbox) {
+    let schema = unique_name();
+    let url = format!("{}?options=-csearch_path%3D{schema}_app", url());
+    let pool = PgPoolOptions::new().max_connections(connections).connect(&url).await.unwrap();
+    execute(&pool, format!("CREATE SCHEMA {schema}_app; CREATE TABLE points (id text)")).await;
+    let store = PostgresStore::builder().schema(schema).with_pool(pool).await.unwrap();
+    (store.clone(), Inbox::new(store))
+}
+
+async fn credit(event: &Event, tx: &mut Transaction) -> Result<(), Failure> {
+    sqlx::query("INSERT INTO points VALUES ($1)").bind(event.id()).execute(&mut **tx).await?;
+    Ok(())
+}
+
+async fn points(store: &PostgresStore) -> Vec<String> {
+    sqlx::query_scalar("SELECT id FROM points ORDER BY id").fetch_all(store.pool()).await.unwrap()
+}
+
+#[tokio::test]
+#[ignore = "needs a database server: run scripts/test"]
+async fn whatever_goes_wrong_after_the_write_it_is_rolled_back_and_made_once() {
+    let (store, inbox) = app(8).await;
+    let ids = ["error", "fine", "panic", "swallowed error", "time-out"];
+    for id in ids.iter().chain(&ids) {
+        assert_eq!(status(&shop(&inbox), delivery(id)).await, 200);
+    }
+    let handler = store.transactional(async |event: Event, mut tx: Transaction| {
+        credit(&event, &mut tx).await?;
+        match (event.id(), event.attempt()) {
+            ("error", 1) => return Err("as the test asked".into()),
+            ("panic", 1) => panic!("as the test asked"),
+            ("swallowed error", 1) => drop(sqlx::query("SELECT 1 / 0").execute(&mut *tx).await),
+            ("time-out", 1) => drop(sqlx::query("SELECT pg_sleep(3)").execute(&mut *tx).await),
+            _ => {}
+        }
+        Ok(tx)
+    });
+    let worker = inbox.worker().on("shop", "*", handler).handler_timeout(Duration::from_secs(2));
+    worker.backoff(Backoff::default().first_delay(Duration::ZERO)).run_until_idle().await.unwrap();
+
+    assert_eq!(points(&store).await, ids);
+    let attempts = [2, 1, 2, 2, 2].map(|attempts| (State::Done, attempts));
+    assert_eq!(progress(&inbox).await, attempts);
+}
+
+#[tokio::test]
+#[ignore = "needs a database server: run scripts/test"]
+async fn a_holder_of_an_expired_or_replaced_lease_rolls_back() {
+    for replaced in [false, true] {
+        let (store, inbox) = app(8).await;
+        status(&shop(&inbox), delivery("a")).await;
+        let (results, mut result) = tokio::sync::mpsc::unbounded_channel();
+        let handler = store.transactional(async |event: Event, mut tx: Transaction| {
+            credit(&event, &mut tx).await.map(|()| tx)
+        });
+        let overtaken = store.clone();
+        // The outer handler lets its lease run out, as a stalled process would, and never reports.
+        let worker = inbox.worker().on("shop", "*", move |event| {
+            let (store, handler, results) = (overtaken.clone(), handler.clone(), results.clone());
+            async move {
+                let queue = "replace(current_schema(), '_app', '.queue')";
+                execute(
+                    store.pool(),
+                    format!(
+                        "DO $$ BEGIN EXECUTE 'UPDATE ' || {queue} || ' SET due_at = now()'; END $$"
+                    ),
+                )
+                .await;
+                if replaced {
+                    assert_eq!(
+                        store.lease(&["shop".to_owned()], 1, Duration::from_hours(1)).await?.len(),
+                        1
+                    );
+                }
+                results.send(handler(event).await).unwrap();
+                std::future::pending().await
+            }
+        });
+        tokio::select! {
+            result = result.recv() => assert!(result.unwrap().unwrap_err().to_string().contains("rolled back")),
+            ended = worker.run_until_idle() => panic!("{ended:?}"),
+        }
+        assert!(points(&store).await.is_empty());
+        assert_eq!(progress(&inbox).await[0].0, State::Running);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs a database server: run scripts/test"]
+async fn handlers_that_hold_the_whole_pool_do_not_starve_intake() {
+    let (store, inbox) = app(2).await;
+    let (release, released) = watch::channel(false);
+    let handler = store.transactional(move |event: Event, mut tx: Transaction| {
+        let mut released = released.clone();
+        async move {
+            credit(&event, &mut tx).await?;
+            released.wait_for(|&released| released).await?;
+            Ok(tx)
+        }
+    });
+    tokio::spawn(inbox.worker().on("shop", "*", handler).run_until(std::future::pending::<()>()));
+    let burst = async |name: &str| {
+        let receiver = shop(&inbox);
+        join_all((0..30).map(|n| status(&receiver, delivery(&format!("{name}{n}"))))).await
+    };
+    assert_eq!(burst("a").await, [200; 30]);
+    eventually(async || store.pool().size() == 2 && release.receiver_count() == 3).await;
+    assert_eq!([burst("a").await, burst("b").await], [[200; 30]; 2]);
+
+    release.send_replace(true);
+    until_drained(&store).await;
+    assert_eq!(points(&store).await.len(), 60);
+}
+
+#[tokio::test]
+#[ignore = "needs a database server: run scripts/test"]
+async fn the_ledger_stays_exact_under_repeats_failures_and_a_killed_process() {
+    let server = Server::start(Kind::Postgres, "");
+    let mut replica = Replica::start(&server, "receiver worker").await;
+    let store = PostgresStore::connect(&server.url()).await.unwrap();
+    let ids: Vec<_> = (0..30).map(|n| format!("{n:02}")).collect();
+    let types = ["fine", "fails once", "hangs once"].into_iter().cycle();
+    let drafts: Vec<_> = ids.iter().zip(types).map(|(id, it)| Draft::new(it).id(id)).collect();
+
+    assert_eq!(join_all(drafts.iter().map(|draft| replica.post(draft))).await, [200; 30]);
+    let uncommitted = "SELECT count(*) > 0 FROM pg_stat_activity
+                       WHERE state = 'idle in transaction' AND query LIKE 'INSERT INTO ledger%'";
+    eventually(async || sqlx::query_scalar(uncommitted).fetch_one(store.pool()).await.unwrap())
+        .await;
+    replica.crash().await;
+    assert_eq!(join_all(drafts.iter().map(|draft| replica.post(draft))).await, [200; 30]);
+
+    until_drained(&store).await;
+    assert_eq!(ledger(&server).await, ids);
+}

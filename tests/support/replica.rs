@@ -1,0 +1,98 @@
+use std::process::{Child, Command, Stdio};
+
+use hookwell::store::{State, Store};
+use hookwell_testkit::Draft;
+use hyper_util::client::legacy::Client;
+use hyper_util::rt::TokioExecutor;
+use rig::Server;
+use sqlx::{Connection, PgConnection};
+
+use super::{eventually, lobyco};
+
+/// A process of the `replica` program, killed on drop.
+pub(crate) struct Replica {
+    command: Command,
+    process: Child,
+    port: u16,
+}
+
+impl Replica {
+    pub(crate) async fn start(server: &Server, roles: &str) -> Self {
+        Self::start_with(&server.url(), server, roles, |_| {}).await
+    }
+
+    pub(crate) async fn start_with(
+        url: &str,
+        server: &Server,
+        roles: &str,
+        change: impl FnOnce(&mut Command),
+    ) -> Self {
+        if url.starts_with("postgres:") {
+            let mut db = PgConnection::connect(&server.url()).await.unwrap();
+            sqlx::query("CREATE TABLE IF NOT EXISTS ledger (id text)")
+                .execute(&mut db)
+                .await
+                .unwrap();
+        }
+        let (mut command, port) = (Command::new(env!("CARGO_BIN_EXE_replica")), rig::free_port());
+        command
+            .args([url, &port.to_string()])
+            .arg(server.folder().join("ledger"))
+            .args(roles.split(' '));
+        change(command.stderr(Stdio::null()));
+        let mut replica = Self { process: command.spawn().unwrap(), command, port };
+        replica.until_ready().await;
+        replica
+    }
+
+    /// Sends SIGKILL, and starts it again.
+    pub(crate) async fn crash(&mut self) {
+        self.process.kill().unwrap();
+        self.process.wait().unwrap();
+        self.until_ready().await;
+    }
+
+    async fn until_ready(&mut self) {
+        eventually(async || {
+            if self.process.try_wait().unwrap().is_some() {
+                self.process = self.command.spawn().unwrap();
+            }
+            tokio::net::TcpStream::connect(("127.0.0.1", self.port)).await.is_ok()
+        })
+        .await;
+    }
+
+    pub(crate) fn url(&self) -> String {
+        format!("http://127.0.0.1:{}/", self.port)
+    }
+
+    pub(crate) async fn post(&self, draft: &Draft) -> u16 {
+        let client = Client::builder(TokioExecutor::new()).build_http();
+        client.request(lobyco().deliver(&self.url(), draft)).await.unwrap().status().as_u16()
+    }
+}
+
+impl Drop for Replica {
+    fn drop(&mut self) {
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+    }
+}
+
+/// Every entry that replicas on this server made, sorted.
+pub(crate) async fn ledger(server: &Server) -> Vec<String> {
+    let mut ids: Vec<String> = if server.url().starts_with("postgres:") {
+        let mut db = PgConnection::connect(&server.url()).await.unwrap();
+        sqlx::query_scalar("SELECT id FROM ledger").fetch_all(&mut db).await.unwrap()
+    } else {
+        let text = std::fs::read_to_string(server.folder().join("ledger")).unwrap();
+        text.lines().map(str::to_owned).collect()
+    };
+    ids.sort();
+    ids
+}
+
+pub(crate) async fn until_drained(store: &dyn Store) {
+    let unfinished = [State::Pending, State::Running, State::Dead];
+    eventually(async || store.count(&unfinished).await.is_ok_and(|counts| counts.is_empty())).await;
+}
