@@ -2,6 +2,8 @@
 
 mod adapters;
 mod core;
+mod guides;
+mod oauth;
 mod stores;
 mod support;
 mod tower;

@@ -84,13 +84,22 @@ impl Site {
         deadline: Duration,
         configure: impl FnOnce(Receiver) -> Receiver,
     ) -> Self {
+        let sender =
+            senders::scheme("lobyco").unwrap().deadline(deadline).with_key(TestSender::SECRET);
+        Self::start_for(framework, path, |inbox| configure(inbox.receiver("shop", sender.unwrap())))
+            .await
+    }
+
+    pub(super) async fn start_for(
+        framework: Framework,
+        path: &str,
+        receiver: impl FnOnce(&Inbox) -> Receiver,
+    ) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let store =
             FaultyStore::new(SqliteStore::open(folder.path().join("inbox.db")).await.unwrap());
         let inbox = Inbox::new(store.clone());
-        let sender =
-            senders::scheme("lobyco").unwrap().deadline(deadline).with_key(TestSender::SECRET);
-        let receiver = configure(inbox.receiver("shop", sender.unwrap()));
+        let receiver = receiver(&inbox);
         let probe = Probe { calls: Arc::default(), released: watch::Sender::new(false) };
 
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();

@@ -1,6 +1,8 @@
 //! The stores that need a server. `scripts/test` starts the shared ones, and a test that harms its
 //! server starts its own.
 
+mod duplicates;
+mod order;
 mod postgres;
 mod redis;
 mod shared;

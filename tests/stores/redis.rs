@@ -9,7 +9,7 @@ use rig::{Kind, Server};
 use super::{server_url, shared, unique_name};
 use crate::support::*;
 
-async fn empty() -> (RedisStore, ()) {
+pub(super) async fn empty() -> (RedisStore, ()) {
     let url = server_url("HOOKWELL_TEST_REDIS");
     (RedisStore::builder().prefix(unique_name()).connect(&url).await.unwrap(), ())
 }

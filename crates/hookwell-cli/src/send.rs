@@ -12,7 +12,7 @@ use hookwell::verify::{Delivery, Verdict, Verifier};
 use http::{HeaderName, HeaderValue, Request};
 
 use crate::client::Target;
-use crate::config::{preset, read_variable};
+use crate::config::read_variable;
 use crate::terminal::printable;
 
 /// Sign one delivery as a sender would, post it, and print the answer.
@@ -47,7 +47,7 @@ pub(crate) struct Send {
 impl Send {
     pub(crate) async fn run(self) -> anyhow::Result<ExitCode> {
         let target = Target::new(&self.url)?;
-        let scheme = preset(&self.sender).context("--sender")?;
+        let scheme = hookwell::senders::scheme(&self.sender).context("--sender")?;
         let sender = read_variable(&self.secret_env)
             .and_then(|secret| Ok(scheme.with_key(secret)?))
             .context("--secret-env")?;

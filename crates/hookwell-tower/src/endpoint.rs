@@ -33,7 +33,8 @@ where
         Poll::Ready(Ok(()))
     }
 
-    fn call(&mut self, request: Request<B>) -> Self::Future {
+    fn call(&mut self, mut request: Request<B>) -> Self::Future {
+        crate::unnest(&mut request);
         let receiver = self.0.clone();
         Box::pin(async move { Ok(receiver.receive(request).await.map(Body::from)) })
     }

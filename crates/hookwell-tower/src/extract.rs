@@ -1,7 +1,7 @@
 use std::fmt;
 
-use axum_core::extract::FromRequestParts;
-use axum_core::response::{IntoResponse, Response};
+use axum::extract::FromRequestParts;
+use axum::response::{IntoResponse, Response};
 use hookwell::Event;
 use http::StatusCode;
 use http::request::Parts;

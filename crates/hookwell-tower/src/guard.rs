@@ -1,6 +1,6 @@
 use std::task::{Context, Poll};
 
-use axum_core::BoxError;
+use axum::BoxError;
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use hookwell::Guard;
@@ -68,9 +68,11 @@ where
         Poll::Ready(Ok(()))
     }
 
-    fn call(&mut self, request: Request<B>) -> Self::Future {
+    fn call(&mut self, mut request: Request<B>) -> Self::Future {
+        let nested = crate::unnest(&mut request);
         let Self { guard, inner } = self.clone();
-        let handler = |request| async move {
+        let handler = |mut request: Request<Bytes>| async move {
+            *request.uri_mut() = nested;
             match crate::call(inner, request).await {
                 Ok(response) => (response.status(), Ok(response.map(Body::new))),
                 Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, Err(error)),

@@ -1,4 +1,4 @@
-use axum_core::BoxError;
+use axum::BoxError;
 use futures_util::future::BoxFuture;
 use hookwell::{Event, Failure};
 use http::{Request, Response, Uri};

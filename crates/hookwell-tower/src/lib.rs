@@ -22,16 +22,24 @@ mod handler;
 use std::future::poll_fn;
 
 /// The body of the requests and responses made here. It is the same type as `axum::body::Body`.
-pub use axum_core::body::Body;
-use axum_core::extract::DefaultBodyLimit;
+pub use axum::body::Body;
+use axum::extract::{DefaultBodyLimit, OriginalUri};
 use bytes::Bytes;
-use http::Request;
+use http::{Request, Uri};
 use tower_service::Service;
 
 pub use crate::endpoint::{Endpoint, endpoint};
 pub use crate::extract::{NotGuarded, Verified};
 pub use crate::guard::{GuardLayer, GuardService};
 pub use crate::handler::handler;
+
+/// Puts back the prefix that axum's `nest` strips, since a sender may sign the path. Returns the
+/// target as it was.
+fn unnest<B>(request: &mut Request<B>) -> Uri {
+    let whole =
+        request.extensions().get::<OriginalUri>().map_or(request.uri(), |uri| &uri.0).clone();
+    std::mem::replace(request.uri_mut(), whole)
+}
 
 /// Gives a verified request to the app's own service.
 async fn call<S>(mut service: S, mut request: Request<Bytes>) -> Result<S::Response, S::Error>

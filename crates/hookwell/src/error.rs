@@ -6,6 +6,14 @@ pub enum SetupError {
     #[error("the secret {0}")]
     Secret(SecretProblem),
 
+    /// No preset has this name.
+    #[error("unknown sender {0:?}: use one of {names}", names = crate::senders::names().join(", "))]
+    UnknownSender(String),
+
+    /// An event to import has no id, so its delivery could not be recognised as a repeat.
+    #[error("the event to import has no id")]
+    ImportWithoutId,
+
     /// The key to expire or remove was never added.
     #[error("this sender has no such key")]
     UnknownKey,

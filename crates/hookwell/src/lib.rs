@@ -52,6 +52,8 @@
 //! | Describe another HMAC sender | [`scheme`] |
 //! | Verify a sender that fits no description | [`verify`] |
 //! | Check a password or token first | [`credentials`] |
+//! | Serve many subscriptions on one route | [`Tenants`] |
+//! | Add events that a sender gave up on | [`Import`] |
 //! | Wrap a handler that you already have | [`Guard`] |
 //! | Route events, and retry failures | [`Worker`], [`Failure`], [`Backoff`] |
 //! | Inspect stored events, or write a store | [`store`] |
@@ -76,8 +78,8 @@ pub use async_trait::async_trait;
 
 pub use crate::error::{SecretProblem, SetupError};
 pub use crate::event::Event;
-pub use crate::inbox::{Inbox, InboxBuilder};
-pub use crate::receiver::{Admitted, Guard, Receiver};
+pub use crate::inbox::{Import, Inbox, InboxBuilder};
+pub use crate::receiver::{Admitted, Guard, Receiver, Tenant, Tenants};
 pub use crate::time::{Clock, ParseTimestampError, SystemClock, Timestamp};
 pub use crate::worker::{Backoff, Failure, Worker, WorkerError};
 

@@ -3,7 +3,7 @@
 use crate::SecretProblem;
 
 /// Trims what an editor adds around a secret, and refuses what could only ever fail to match.
-pub(crate) fn clean(secret: &str) -> Result<&str, SecretProblem> {
+pub fn clean(secret: &str) -> Result<&str, SecretProblem> {
     let secret = secret.trim_matches(|c: char| c.is_whitespace() || is_zero_width(c));
     if secret.is_empty() {
         Err(SecretProblem::Empty)

@@ -12,7 +12,7 @@
 //! ```
 //! use std::time::Duration;
 //!
-//! let scheme = hookwell::senders::scheme("loy").expect("a preset");
+//! let scheme = hookwell::senders::scheme("loy")?;
 //! let loy = scheme.window(Duration::from_mins(2)).with_key("whsec_new")?.and_key("whsec_old")?;
 //! # Ok::<(), hookwell::SetupError>(())
 //! ```
@@ -45,8 +45,12 @@ pub fn loy(secret: impl AsRef<str>) -> Result<Sender, SetupError> {
 }
 
 /// The description of the preset with this name, such as `x-loyalty`.
-pub fn scheme(name: &str) -> Option<Scheme> {
-    schemes().find(|scheme| scheme.name() == name)
+pub fn scheme(name: &str) -> Result<Scheme, SetupError> {
+    schemes().find(|it| it.name() == name).ok_or_else(|| SetupError::UnknownSender(name.to_owned()))
+}
+
+pub(crate) fn names() -> Vec<String> {
+    schemes().map(|scheme| scheme.name().to_owned()).collect()
 }
 
 /// The description of every preset.

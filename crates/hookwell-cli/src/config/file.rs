@@ -2,11 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::marker::PhantomData;
 use std::time::Duration;
 
+use hookwell::Timestamp;
 use serde::Deserialize;
-use serde::de::{self, Deserializer, MapAccess, Visitor};
+use serde::de::{self, Deserializer, MapAccess, SeqAccess, Visitor};
 use toml::Spanned;
+
+use super::credentials::Credentials;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -28,21 +32,9 @@ pub(super) struct Source {
     pub(super) sender: Spanned<String>,
     pub(super) secrets: Spanned<Vec<Spanned<Secret>>>,
     pub(super) window: Option<Length>,
-    pub(super) credentials: Option<Spanned<Credentials>>,
+    pub(super) credentials: Option<Spanned<OneOrMore<Credentials>>>,
+    pub(super) defer_refusals_until: Option<Time>,
     pub(super) forward: Option<Spanned<Url>>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a table such as { basic = { ... } }")]
-pub(super) struct Credentials {
-    pub(super) basic: Basic,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields, expecting = "{ user = \"NAME\", password = { env = \"NAME\" } }")]
-pub(super) struct Basic {
-    pub(super) user: String,
-    pub(super) password: Secret,
 }
 
 /// Where a secret is. It is never in the config file itself.
@@ -51,6 +43,8 @@ pub(super) struct Basic {
 pub(super) struct Secret {
     pub(super) env: Option<String>,
     pub(super) file: Option<String>,
+    /// For a signing key only.
+    pub(super) expires_at: Option<Time>,
 }
 
 /// A URL, which is a secret if it holds a password.
@@ -95,5 +89,47 @@ impl<'de> Deserialize<'de> for Length {
         length.filter(|length| !length.is_zero()).map(Self).ok_or_else(|| {
             de::Error::custom(r#"expected a time above zero, such as "60s", "5m" or "35d""#)
         })
+    }
+}
+
+/// A point in time, in quotes or as TOML writes one.
+#[derive(Clone, Copy)]
+pub(super) struct Time(pub(super) Timestamp);
+
+impl<'de> Deserialize<'de> for Time {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let text = match toml::Value::deserialize(deserializer)? {
+            toml::Value::String(text) => text,
+            toml::Value::Datetime(time) => time.to_string(),
+            _ => String::new(),
+        };
+        text.parse().map(Self).map_err(de::Error::custom)
+    }
+}
+
+/// A table, or a list of them.
+pub(super) struct OneOrMore<T>(pub(super) Vec<T>);
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for OneOrMore<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Either<T>(PhantomData<T>);
+
+        impl<'de, T: Deserialize<'de>> Visitor<'de> for Either<T> {
+            type Value = Vec<T>;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a table, or a list of tables")
+            }
+
+            fn visit_map<M: MapAccess<'de>>(self, map: M) -> Result<Vec<T>, M::Error> {
+                T::deserialize(de::value::MapAccessDeserializer::new(map)).map(|one| vec![one])
+            }
+
+            fn visit_seq<S: SeqAccess<'de>>(self, list: S) -> Result<Vec<T>, S::Error> {
+                Vec::deserialize(de::value::SeqAccessDeserializer::new(list))
+            }
+        }
+
+        deserializer.deserialize_any(Either(PhantomData)).map(Self)
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! An error names the line and the fix. It never quotes the file, which may hold a password.
 
+mod credentials;
 mod file;
 mod secret;
 
@@ -9,13 +10,12 @@ use std::collections::BTreeMap;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::ops::Range;
 use std::path::Path;
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, ensure};
-use hookwell::credentials::{Basic, Credentials};
+use hookwell::credentials::AnyOf;
 use hookwell::scheme::{Scheme, Sender};
-use hookwell::{Inbox, Receiver, senders};
+use hookwell::{Inbox, Receiver, Timestamp, senders};
 use toml::Spanned;
 
 pub(crate) use self::secret::read_variable;
@@ -34,7 +34,8 @@ pub(crate) struct Config {
 
 pub(crate) struct Source {
     sender: Sender,
-    credentials: Option<Arc<dyn Credentials>>,
+    credentials: Option<AnyOf>,
+    defer_refusals_until: Option<Timestamp>,
     pub(crate) forward: Option<Target>,
 }
 
@@ -76,18 +77,14 @@ impl Config {
 impl Source {
     pub(crate) fn receiver(&self, inbox: &Inbox, name: &str) -> Receiver {
         let receiver = inbox.receiver(name, self.sender.clone());
+        if let Some(time) = self.defer_refusals_until {
+            receiver.defer_refusals_until(time);
+        }
         match &self.credentials {
             Some(credentials) => receiver.credentials(credentials.clone()),
             None => receiver,
         }
     }
-}
-
-pub(crate) fn preset(name: &str) -> anyhow::Result<Scheme> {
-    senders::scheme(name).with_context(|| {
-        let known: Vec<_> = senders::schemes().map(|scheme| scheme.name().to_owned()).collect();
-        format!("unknown sender {name:?}: use one of {}", known.join(", "))
-    })
 }
 
 struct Loader<'a> {
@@ -109,19 +106,27 @@ impl Loader<'_> {
         })?;
         let key = |field: &str| format!("sources.{}.{field}", name.get_ref());
 
-        let mut scheme = self.at(&source.sender, &key("sender"), |name| preset(name))?;
+        let mut scheme =
+            self.at(&source.sender, &key("sender"), |name| Ok(senders::scheme(name)?))?;
         if let Some(window) = source.window {
             scheme = scheme.window(window.0);
         }
         let sender = self.sender(scheme, &source.secrets, &key("secrets"))?;
         let credentials = source.credentials.as_ref().map(|credentials| {
-            self.at(credentials, &key("credentials"), |credentials| self.credentials(credentials))
+            self.at(credentials, &key("credentials"), |list| {
+                credentials::any_of(&list.0, self.base)
+            })
         });
         let forward = source
             .forward
             .as_ref()
             .map(|url| self.at(url, &key("forward"), |url| Target::new(&url.read(self.base)?)));
-        Ok(Source { sender, credentials: credentials.transpose()?, forward: forward.transpose()? })
+        Ok(Source {
+            sender,
+            credentials: credentials.transpose()?,
+            forward: forward.transpose()?,
+            defer_refusals_until: source.defer_refusals_until.map(|time| time.0),
+        })
     }
 
     fn sender(
@@ -132,18 +137,16 @@ impl Loader<'_> {
     ) -> anyhow::Result<Sender> {
         let mut sender: Option<Sender> = None;
         for secret in secrets.get_ref() {
-            let add = |secret| match sender.take() {
-                Some(sender) => sender.and_key(secret),
-                None => scheme.clone().with_key(secret),
+            let add = |text: String, expires_at: Option<Timestamp>| {
+                let sender = match sender.take() {
+                    Some(sender) => sender.and_key(&text)?,
+                    None => scheme.clone().with_key(&text)?,
+                };
+                expires_at.map_or(Ok(()), |time| sender.expire_key(&text, time)).map(|()| sender)
             };
-            sender = Some(self.at(secret, key, |secret| secret.make(self.base, add))?);
+            sender = Some(self.at(secret, key, |secret| secret.make_key(self.base, add))?);
         }
         self.at(secrets, key, |_| sender.context(r#"give at least one, as [{ env = "NAME" }]"#))
-    }
-
-    fn credentials(&self, credentials: &file::Credentials) -> anyhow::Result<Arc<dyn Credentials>> {
-        let file::Basic { user, password } = &credentials.basic;
-        Ok(Arc::new(password.make(self.base, |password| Basic::new(user, password))?))
     }
 
     /// Checks a value, and puts its line and key before any error.

@@ -3,11 +3,12 @@ use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, anyhow, bail, ensure};
+use hookwell::Timestamp;
 
 use super::file::{Secret, Url};
 
 impl Secret {
-    pub(super) fn read(&self, base: &Path) -> anyhow::Result<String> {
+    fn read(&self, base: &Path) -> anyhow::Result<String> {
         match (&self.env, &self.file) {
             (Some(name), None) => read_variable(name),
             (None, Some(path)) => read_text(&base.join(path)),
@@ -21,8 +22,20 @@ impl Secret {
         base: &Path,
         make: impl FnOnce(String) -> Result<T, E>,
     ) -> anyhow::Result<T> {
+        ensure!(self.expires_at.is_none(), "only a signing key can have `expires_at`");
+        self.make_key(base, |secret, _| make(secret))
+    }
+
+    /// The same for a signing key, which may have an end.
+    pub(super) fn make_key<T, E: Into<anyhow::Error>>(
+        &self,
+        base: &Path,
+        make: impl FnOnce(String, Option<Timestamp>) -> Result<T, E>,
+    ) -> anyhow::Result<T> {
         let place = self.env.as_ref().or(self.file.as_ref());
-        make(self.read(base)?).map_err(Into::into).context(place.cloned().unwrap_or_default())
+        make(self.read(base)?, self.expires_at.map(|time| time.0))
+            .map_err(Into::into)
+            .context(place.cloned().unwrap_or_default())
     }
 }
 

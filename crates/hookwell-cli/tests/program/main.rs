@@ -3,6 +3,7 @@
 #![cfg(unix)]
 
 mod config;
+mod credentials;
 mod events;
 mod harness;
 mod serve;

@@ -5,7 +5,7 @@ use std::fmt;
 use async_trait::async_trait;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_PAD_INDIFFERENT;
-use http::header::{AUTHORIZATION, HeaderMap};
+use http::header::{AUTHORIZATION, HeaderMap, HeaderName};
 use sha2::{Digest, Sha256};
 use subtle::{Choice, ConstantTimeEq};
 
@@ -34,6 +34,74 @@ impl Credentials for Basic {
         let pair = STANDARD_PAD_INDIFFERENT.decode(authorization(headers, "Basic")?);
         require(self.0.matches(&pair.unwrap_or_default()), "the Basic user or password is wrong")
     }
+}
+
+/// A bearer token that never changes.
+#[derive(Clone, Debug)]
+pub struct Bearer(Expected);
+
+impl Bearer {
+    /// The token alone, without the word `Bearer`. Space around it is trimmed.
+    pub fn new(token: impl AsRef<str>) -> Result<Self, SetupError> {
+        let token = secret::clean(token.as_ref())?;
+        if token.get(..7).is_some_and(|start| start.eq_ignore_ascii_case("bearer ")) {
+            return Err(SetupError::Credentials(
+                "give the token without the word `Bearer`".to_owned(),
+            ));
+        }
+        Ok(Self(Expected::new(token)))
+    }
+}
+
+#[async_trait]
+impl Credentials for Bearer {
+    async fn check(&self, headers: &HeaderMap, _: Timestamp) -> Result<(), Rejection> {
+        require(self.0.matches(bearer_token(headers)?.as_bytes()), "the bearer token is wrong")
+    }
+}
+
+/// Custom headers, all of which must match.
+#[derive(Clone, Debug)]
+pub struct Headers(Vec<(HeaderName, Expected)>);
+
+impl Headers {
+    /// Requires this header. Space around the value is trimmed.
+    pub fn new(name: &str, value: impl AsRef<str>) -> Result<Self, SetupError> {
+        Self(Vec::new()).and(name, value)
+    }
+
+    /// Requires this header too.
+    pub fn and(mut self, name: &str, value: impl AsRef<str>) -> Result<Self, SetupError> {
+        // Not quoted, in case the name and the value were swapped.
+        let wrong = |why: &str| SetupError::Credentials(why.to_owned());
+        let name: HeaderName =
+            name.trim().parse().map_err(|_| wrong("a header's name is not valid"))?;
+        if self.is_secret(&name) {
+            return Err(wrong("a header is given twice: to accept either value, use `AnyOf`"));
+        }
+        self.0.push((name, Expected::new(secret::clean(value.as_ref())?)));
+        Ok(self)
+    }
+}
+
+#[async_trait]
+impl Credentials for Headers {
+    async fn check(&self, headers: &HeaderMap, _: Timestamp) -> Result<(), Rejection> {
+        // No early exit, which would show that the first header is right.
+        let all = self.0.iter().fold(Choice::from(1), |all, (name, expected)| {
+            all & expected.matches(headers.get(name).map_or(&[], |value| value.as_bytes()))
+        });
+        require(all, "a header of the credentials is missing or wrong")
+    }
+
+    fn is_secret(&self, header: &HeaderName) -> bool {
+        self.0.iter().any(|(name, _)| name == header)
+    }
+}
+
+/// The token in a request's `Authorization: Bearer` header, for [`Credentials`] of your own.
+pub fn bearer_token(headers: &HeaderMap) -> Result<&str, Rejection> {
+    authorization(headers, "Bearer")
 }
 
 /// What follows `scheme` in the `Authorization` header.

@@ -1,7 +1,9 @@
 //! A sender's sign-in, checked before the body is read.
 //!
-//! Credentials come on top of the signature. Their headers are never stored or logged.
+//! Credentials come on top of the signature. Their headers are never stored or logged. For OAuth
+//! tokens, see the crate `hookwell-oauth`.
 
+mod any_of;
 mod fixed;
 
 use std::sync::Arc;
@@ -9,8 +11,10 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use http::{HeaderMap, HeaderName};
 
-pub use self::fixed::Basic;
+pub use self::any_of::AnyOf;
+pub use self::fixed::{Basic, Bearer, Headers, bearer_token};
 use crate::Timestamp;
+pub use crate::secret::clean as clean_secret;
 use crate::verify::Rejection;
 
 /// A way for a sender to sign in. Give one to [`Receiver::credentials`](crate::Receiver::credentials).

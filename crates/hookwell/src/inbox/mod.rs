@@ -2,6 +2,7 @@
 
 mod attempt;
 mod batch;
+mod import;
 mod prune;
 
 use std::fmt;
@@ -17,6 +18,7 @@ use tokio::task::JoinSet;
 use self::attempt::Attempts;
 pub(crate) use self::attempt::{Attempt, Cut, Term};
 use self::batch::Queue;
+pub use self::import::Import;
 use crate::store::{Claim, Leased, NewEvent, Report, Retention, Store, StoreError, StoreErrorKind};
 use crate::time::bounded;
 use crate::{Clock, SystemClock, Timestamp};

@@ -38,15 +38,30 @@ impl Receiver {
             }
             Answer::Refuse(rejection) => {
                 let status = self.status(rejection.kind());
+                let deferred = status == StatusCode::UNAUTHORIZED && self.defers_refusals();
+                let status = if deferred { StatusCode::SERVICE_UNAVAILABLE } else { status };
                 tracing::warn!(
                     status = status.as_u16(),
                     reason = %rejection.kind().as_str(),
                     detail = %Quoted(rejection.detail()),
                     "refused a request",
                 );
-                refusal(status)
+                let mut response = refusal(status);
+                if deferred {
+                    // A person has to act, and the sender's attempts must last until then.
+                    response.headers_mut().insert(RETRY_AFTER, HeaderValue::from_static("600"));
+                }
+                response
             }
         }
+    }
+
+    fn defers_refusals(&self) -> bool {
+        self.0
+            .refusals_deferred_until
+            .load()
+            .as_deref()
+            .is_some_and(|&end| self.0.inbox.now() < end)
     }
 
     fn status(&self, kind: RejectionKind) -> StatusCode {

@@ -1,20 +1,22 @@
 //! The checks that both mounts share, in their order.
 
 use std::pin::{Pin, pin};
+use std::sync::Arc;
 
 use bytes::Bytes;
 use http::header::{AUTHORIZATION, COOKIE, PROXY_AUTHORIZATION};
 use http::request::Parts;
-use http::{HeaderMap, HeaderName, Method, Request};
+use http::{HeaderMap, Method, Request};
 use http_body::Body;
 use tokio::time::{Instant, timeout_at};
 
 use super::answer::Answer;
 use super::budget::Charge;
-use super::{Receiver, body};
+use super::{Keys, Receiver, body};
+use crate::credentials::Credentials;
 use crate::store::{Envelope, Origin, Payload};
 use crate::time::bounded;
-use crate::verify::{Delivery, Rejection, RejectionKind, Verdict, VerifiedEvent};
+use crate::verify::{Delivery, Rejection, RejectionKind, Verdict, VerifiedEvent, Verifier};
 use crate::{Event, Timestamp};
 
 /// Proof that a request passed every check. Nothing is stored or handled without one.
@@ -43,6 +45,12 @@ impl Deadline {
     }
 }
 
+/// Who a request claims to be from.
+struct Claimant {
+    tenant: Option<String>,
+    verifier: Arc<dyn Verifier>,
+}
+
 impl Receiver {
     /// Fails with the answer to a request that ends here.
     pub(super) async fn take_in<B: Body>(&self, request: Request<B>) -> Result<Intake, Answer> {
@@ -51,57 +59,80 @@ impl Receiver {
         let (mut head, body) = request.into_parts();
         let mut body = pin!(body);
 
-        if head.method != Method::POST {
-            let detail = format!("the method is {}, not POST", head.method);
-            return Err(Rejection::new(RejectionKind::Method, detail).into());
+        let read = self.read(&mut head, body.as_mut(), now, deadline).await;
+        if let Err(rejection) = &read
+            && matches!(rejection.kind(), RejectionKind::BodyTooLarge | RejectionKind::Overloaded)
+        {
+            body::discard(body, &head.headers, deadline.0).await;
         }
-        // Whoever prints this request later on prints no secret.
-        for (name, value) in &mut head.headers {
-            if self.is_secret(name) {
-                value.set_sensitive(true);
-            }
-        }
-        let (body, charge) = match self.read(&head.headers, body.as_mut(), now, deadline).await {
-            Ok(read) => read,
-            Err(rejection) => {
-                if matches!(
-                    rejection.kind(),
-                    RejectionKind::BodyTooLarge | RejectionKind::Overloaded
-                ) {
-                    body::discard(body, &head.headers, deadline.0).await;
-                }
-                return Err(rejection.into());
-            }
-        };
+        let (Claimant { tenant, verifier }, body, charge) = read?;
 
-        let events = match self.0.verifier.verify(&Delivery::new(&head, &body, now))? {
+        let events = match verifier.verify(&Delivery::new(&head, &body, now))? {
             Verdict::Events(events) => events,
             Verdict::Reply(reply) => return Err(Answer::Handshake(Box::new(reply))),
         };
-        let events =
-            events.into_iter().map(|event| self.event(event, &head.headers, now)).collect();
-        Ok(Intake { head, body, events, deadline, charge })
+        let event = |verified| self.event(verified, tenant.clone(), &head.headers, now);
+        Ok(Intake { events: events.into_iter().map(event).collect(), head, body, deadline, charge })
     }
 
+    /// All that comes before the signature. The body is read as late as can be.
     async fn read<B: Body>(
         &self,
-        headers: &HeaderMap,
+        head: &mut Parts,
         body: Pin<&mut B>,
         now: Timestamp,
         deadline: Deadline,
-    ) -> Result<(Bytes, Charge), Rejection> {
-        let mut charge = self.0.budget.admit()?;
-        if let Some(credentials) = &self.0.credentials {
-            deadline.bound("the check of credentials", credentials.check(headers, now)).await??;
+    ) -> Result<(Claimant, Bytes, Charge), Rejection> {
+        if head.method != Method::POST {
+            let detail = format!("the method is {}, not POST", head.method);
+            return Err(Rejection::new(RejectionKind::Method, detail));
         }
+        let mut charge = self.0.budget.admit()?;
+        sign_in(self.0.credentials.as_deref(), &mut head.headers, now, deadline).await?;
+
+        let needs_body = matches!(&self.0.keys, Keys::ByTenant(tenants) if tenants.needs_body());
+        let early = match needs_body {
+            false => Some(self.claimant(head, &[], now, deadline).await?),
+            true => None,
+        };
         let limit = self.0.profile.body_limit;
-        Ok((body::read(body, headers, limit, &mut charge, deadline.0).await?, charge))
+        let body = body::read(body, &head.headers, limit, &mut charge, deadline.0).await?;
+        let claimant = match early {
+            Some(claimant) => claimant,
+            None => self.claimant(head, &body, now, deadline).await?,
+        };
+        Ok((claimant, body, charge))
     }
 
-    fn event(&self, verified: VerifiedEvent, headers: &HeaderMap, now: Timestamp) -> Event {
+    async fn claimant(
+        &self,
+        head: &mut Parts,
+        body: &[u8],
+        now: Timestamp,
+        deadline: Deadline,
+    ) -> Result<Claimant, Rejection> {
+        let tenant = match &self.0.keys {
+            Keys::One(verifier) => {
+                return Ok(Claimant { tenant: None, verifier: verifier.clone() });
+            }
+            Keys::ByTenant(tenants) => {
+                deadline.bound("the tenant lookup", tenants.find(head, body)).await??
+            }
+        };
+        sign_in(tenant.credentials.as_deref(), &mut head.headers, now, deadline).await?;
+        Ok(Claimant { tenant: Some(tenant.name), verifier: tenant.verifier })
+    }
+
+    fn event(
+        &self,
+        verified: VerifiedEvent,
+        tenant: Option<String>,
+        headers: &HeaderMap,
+        now: Timestamp,
+    ) -> Event {
         let envelope = Envelope {
             source: self.0.source.clone(),
-            tenant: None,
+            tenant,
             id: verified.id,
             event_type: verified.event_type,
             occurred_at: verified.occurred_at,
@@ -110,13 +141,33 @@ impl Receiver {
             origin: if verified.is_test { Origin::Test } else { Origin::Delivered },
         };
         // The first value only, since that is the one that a verifier reads.
-        let kept = self.0.profile.kept_headers.iter().filter(|name| !self.is_secret(name));
-        let headers = kept.filter_map(|name| Some((name.clone(), headers.get(name)?.clone())));
-        Event::from_parts(envelope, Payload { headers: headers.collect(), body: verified.body })
+        let kept = self.0.profile.kept_headers.iter().filter_map(|name| {
+            let value = headers.get(name).filter(|value| !value.is_sensitive())?;
+            Some((name.clone(), value.clone()))
+        });
+        Event::from_parts(envelope, Payload { headers: kept.collect(), body: verified.body })
     }
+}
 
-    fn is_secret(&self, name: &HeaderName) -> bool {
-        [AUTHORIZATION, PROXY_AUTHORIZATION, COOKIE].contains(name)
-            || self.0.credentials.as_ref().is_some_and(|credentials| credentials.is_secret(name))
+/// Checks credentials, and marks secret headers as sensitive: those are never stored, and whoever
+/// prints the request later on does not print them.
+async fn sign_in(
+    credentials: Option<&dyn Credentials>,
+    headers: &mut HeaderMap,
+    now: Timestamp,
+    deadline: Deadline,
+) -> Result<(), Rejection> {
+    for (name, value) in &mut *headers {
+        if [AUTHORIZATION, PROXY_AUTHORIZATION, COOKIE].contains(name)
+            || credentials.is_some_and(|credentials| credentials.is_secret(name))
+        {
+            value.set_sensitive(true);
+        }
+    }
+    match credentials {
+        Some(credentials) => {
+            deadline.bound("the check of credentials", credentials.check(headers, now)).await?
+        }
+        None => Ok(()),
     }
 }

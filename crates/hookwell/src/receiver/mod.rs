@@ -5,10 +5,12 @@ mod body;
 mod budget;
 mod guard;
 mod intake;
+mod tenants;
 
 use std::fmt;
 use std::sync::Arc;
 
+use arc_swap::ArcSwapOption;
 use bytes::Bytes;
 use futures_util::future::try_join_all;
 use http::{Request, Response};
@@ -18,11 +20,12 @@ use tracing::{Instrument, Span};
 use self::answer::Answer;
 use self::budget::Budget;
 pub use self::guard::{Admitted, Guard};
+pub use self::tenants::{Tenant, Tenants};
 use crate::credentials::Credentials;
 use crate::store::{Claim, NewEvent};
 use crate::text::Quoted;
 use crate::verify::{Profile, Rejection, Verifier};
-use crate::{Event, Inbox};
+use crate::{Event, Inbox, Timestamp};
 
 /// Takes one source's requests: checks them, stores their events and answers.
 ///
@@ -47,10 +50,17 @@ pub struct Receiver(Arc<Settings>);
 struct Settings {
     inbox: Inbox,
     source: String,
-    verifier: Arc<dyn Verifier>,
+    keys: Keys,
     profile: Profile,
     credentials: Option<Arc<dyn Credentials>>,
     budget: Arc<Budget>,
+    refusals_deferred_until: Arc<ArcSwapOption<Timestamp>>,
+}
+
+#[derive(Clone)]
+enum Keys {
+    One(Arc<dyn Verifier>),
+    ByTenant(Tenants),
 }
 
 impl Inbox {
@@ -58,11 +68,27 @@ impl Inbox {
     ///
     /// The name is part of every event's identity: under a new name, repeats are new events.
     pub fn receiver(&self, source: impl Into<String>, verifier: impl Verifier) -> Receiver {
-        let profile = verifier.profile();
+        self.receiver_with(source.into(), verifier.profile(), Keys::One(Arc::new(verifier)))
+    }
+
+    /// A receiver for many subscriptions of one sender, each with its own keys. See [`Tenants`].
+    ///
+    /// The sender's `profile` is given here, because it is needed before a tenant is known.
+    pub fn tenant_receiver(
+        &self,
+        source: impl Into<String>,
+        profile: Profile,
+        tenants: Tenants,
+    ) -> Receiver {
+        self.receiver_with(source.into(), profile, Keys::ByTenant(tenants))
+    }
+
+    fn receiver_with(&self, source: String, profile: Profile, keys: Keys) -> Receiver {
         Receiver(Arc::new(Settings {
             inbox: self.clone(),
-            source: source.into(),
-            verifier: Arc::new(verifier),
+            source,
+            keys,
+            refusals_deferred_until: Arc::default(),
             budget: Budget::new(1024, 64 << 20, &profile),
             profile,
             credentials: None,
@@ -84,6 +110,15 @@ impl Receiver {
         let settings = Arc::make_mut(&mut self.0);
         settings.budget = Budget::new(requests, bytes, &settings.profile);
         self
+    }
+
+    /// Answers 503 in place of 401 until `time`, on this receiver and all its clones.
+    ///
+    /// While a leaked key is being replaced, genuine deliveries fail the check, and Lobyco sets each
+    /// one aside for good. This makes it retry them. Nothing more is accepted or stored. A time in
+    /// the past ends it early.
+    pub fn defer_refusals_until(&self, time: Timestamp) {
+        self.0.refusals_deferred_until.store(Some(Arc::new(time)));
     }
 
     /// Answers one request. This is all that an adapter calls.

@@ -7,8 +7,8 @@ use super::{Field, Scheme};
 use crate::verify::Profile;
 
 impl Scheme {
-    /// The parsed message and the full profile, or what is wrong with the description.
-    pub(super) fn check(&self) -> Result<(Message, Profile), String> {
+    /// The parsed message, or what is wrong with the description.
+    pub(super) fn check(&self) -> Result<Message, String> {
         let message = Message::parse(&self.message)?;
         self.signature.check()?;
         if !message.has(&Part::Body) {
@@ -32,16 +32,24 @@ impl Scheme {
             ));
         }
 
+        self.own_headers().try_for_each(|name| header_name(name).map(drop))?;
+        Ok(message)
+    }
+
+    /// What the sender expects of a receiver.
+    pub fn profile(&self) -> Profile {
         let mut profile = self.profile.clone();
+        profile.kept_headers.extend(self.own_headers().filter_map(|name| header_name(name).ok()));
+        profile
+    }
+
+    /// The headers that say something about the event.
+    fn own_headers(&self) -> impl Iterator<Item = &str> {
         let fields = [&self.id, &self.event_type, &self.occurred_at];
         let described = fields.into_iter().flatten().filter_map(Field::header_name);
         let echoed = self.echoes.iter().map(|(name, _)| *name);
-        for name in described.chain(self.unsigned_id.as_deref()).chain(echoed) {
-            if name != self.signature.name() {
-                profile.kept_headers.push(header_name(name)?);
-            }
-        }
-        Ok((message, profile))
+        let all = described.chain(self.unsigned_id.as_deref()).chain(echoed);
+        all.filter(|&name| name != self.signature.name())
     }
 }
 

@@ -25,7 +25,7 @@ pub(super) type Tag = [u8; 32];
 pub(super) struct Key {
     keyed: Hmac<Sha256>,
     pub(super) fingerprint: String,
-    pub(super) expires_at: Option<Timestamp>,
+    expires_at: Option<Timestamp>,
 }
 
 impl Key {
@@ -49,6 +49,10 @@ impl Key {
         // Cut short, so that it is no signature of this text.
         let tag = keyed.clone().chain_update("hookwell key fingerprint").finalize().into_bytes();
         Ok(Self { keyed, fingerprint: hex::encode(&tag[..8]), expires_at: None })
+    }
+
+    pub(super) fn expiring_at(self, time: Timestamp) -> Self {
+        Self { expires_at: Some(time), ..self }
     }
 
     pub(super) fn is_live(&self, now: Timestamp) -> bool {

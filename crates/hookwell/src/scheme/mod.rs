@@ -148,6 +148,16 @@ impl Scheme {
         self
     }
 
+    /// The id, type and time in a body, as far as the sender keeps them there.
+    pub(crate) fn body_fields(&self, body: &[u8]) -> [Option<String>; 3] {
+        let fields = [&self.id, &self.event_type, &self.occurred_at];
+        crate::verify::json::fields(body, fields.map(|field| field.as_ref()?.body_path()))
+    }
+
+    pub(crate) fn is_test(&self, event_type: &str) -> bool {
+        self.test_type.as_deref() == Some(event_type)
+    }
+
     /// Checks the description and gives it its first key.
     ///
     /// Space around the secret is trimmed.

@@ -8,7 +8,6 @@ use super::message::Message;
 use super::{Field, Scheme};
 use crate::verify::{
     Delivery, Profile, Rejection, RejectionKind, Verdict, VerifiedEvent, Verifier, distinct_text,
-    json,
 };
 use crate::{SetupError, Timestamp};
 
@@ -22,15 +21,14 @@ pub(super) struct Shared {
     pub(super) scheme: Scheme,
     pub(super) message: Message,
     pub(super) keys: ArcSwap<Vec<Key>>,
-    profile: Profile,
 }
 
 impl Sender {
     pub(super) fn new(scheme: Scheme) -> Result<Self, SetupError> {
-        let (message, profile) = scheme
+        let message = scheme
             .check()
             .map_err(|reason| SetupError::Scheme { sender: scheme.name.clone(), reason })?;
-        Ok(Self(Arc::new(Shared { scheme, message, keys: ArcSwap::default(), profile })))
+        Ok(Self(Arc::new(Shared { scheme, message, keys: ArcSwap::default() })))
     }
 
     /// [`add_key`](Self::add_key), for chaining at set-up.
@@ -46,6 +44,32 @@ impl Sender {
             others.chain([&key]).cloned().collect::<Vec<_>>()
         });
         Ok(())
+    }
+
+    /// Stops accepting this key at `time`, by the inbox's clock.
+    pub fn expire_key(&self, secret: impl AsRef<str>, time: Timestamp) -> Result<(), SetupError> {
+        self.replace_key(secret.as_ref(), |key| Some(key.expiring_at(time)))
+    }
+
+    /// Stops accepting this key at once.
+    ///
+    /// It may be the last one. Until another is added, deliveries are then answered 503.
+    pub fn remove_key(&self, secret: impl AsRef<str>) -> Result<(), SetupError> {
+        self.replace_key(secret.as_ref(), |_| None)
+    }
+
+    fn replace_key(
+        &self,
+        secret: &str,
+        with: impl Fn(Key) -> Option<Key>,
+    ) -> Result<(), SetupError> {
+        let fingerprint = self.fingerprint(secret)?;
+        let is_it = |key: &Key| key.fingerprint == fingerprint;
+        let before = self.0.keys.rcu(|keys| {
+            let replace = |key| if is_it(&key) { with(key) } else { Some(key) };
+            keys.iter().cloned().filter_map(replace).collect::<Vec<_>>()
+        });
+        before.iter().any(is_it).then_some(()).ok_or(SetupError::UnknownKey)
     }
 
     /// The name under which events record that this key verified them.
@@ -98,7 +122,7 @@ impl Sender {
         let scheme = &self.0.scheme;
         let header = |name: &str| delivery.headers().get(name).map(|value| value.as_bytes());
         let fields = [&scheme.id, &scheme.event_type, &scheme.occurred_at].map(Option::as_ref);
-        let mut values = json::fields(delivery.body(), fields.map(|field| field?.body_path()));
+        let mut values = scheme.body_fields(delivery.body());
         for (field, value) in fields.iter().zip(&mut values) {
             if let Some(name) = field.and_then(Field::header_name) {
                 *value = header(name).map(|bytes| distinct_text(bytes.to_vec()));
@@ -112,7 +136,7 @@ impl Sender {
             VerifiedEvent::content_id(unsigned_id, &event_type, delivery.body())
         });
         let mut event = VerifiedEvent::new(id, event_type, delivery.body().clone());
-        event.is_test = scheme.test_type.as_ref() == Some(&event.event_type);
+        event.is_test = scheme.is_test(&event.event_type);
         event.occurred_at = occurred_at.and_then(|text| text.parse().ok());
         event
     }
@@ -125,7 +149,7 @@ impl Verifier for Sender {
     }
 
     fn profile(&self) -> Profile {
-        self.0.profile.clone()
+        self.0.scheme.profile()
     }
 }
 

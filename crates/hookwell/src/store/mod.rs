@@ -51,7 +51,7 @@ pub trait Store: Send + Sync + 'static {
     /// durable can lose it.
     async fn insert(&self, events: &[NewEvent]) -> Result<Vec<Claim>, StoreError>;
 
-    /// Leases up to `max` events of these sources for `ttl`, longest due first, and counts an
+    /// Leases up to `max` events of these sources for `ttl`, longest due first and in that order, and counts an
     /// attempt on each. Due are pending events whose delay has passed and running ones whose
     /// lease has expired.
     ///

@@ -136,9 +136,11 @@ impl Outcome {
 pub struct ContentKey(EventKey);
 
 impl ContentKey {
-    /// The key of `content` within this event's source and tenant.
+    /// The key of `content` within this event's source, tenant and type.
     pub fn new(event: &Event, content: &str) -> Self {
-        Self(EventKey::new(event.source(), event.tenant(), content))
+        let event_type = event.event_type();
+        let scoped = format!("{}:{event_type}{content}", event_type.len());
+        Self(EventKey::new(event.source(), event.tenant(), &scoped))
     }
 
     /// The bytes to store.

@@ -17,6 +17,11 @@ pub(crate) fn fields<const N: usize>(body: &[u8], paths: [Option<&str>; N]) -> [
     values(without_byte_order_mark(body), paths).map(|value| scalar(value?))
 }
 
+pub(crate) fn field(body: &[u8], path: &str) -> Option<String> {
+    let [field] = fields(body, [Some(path)]);
+    field
+}
+
 pub(crate) fn without_byte_order_mark(body: &[u8]) -> &[u8] {
     body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body)
 }
@@ -133,8 +138,7 @@ mod tests {
     use super::*;
 
     fn field(body: impl AsRef<[u8]>, path: &str) -> Option<String> {
-        let [field] = fields(body.as_ref(), [Some(path)]);
-        field
+        super::field(body.as_ref(), path)
     }
 
     #[test]

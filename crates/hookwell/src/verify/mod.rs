@@ -81,8 +81,7 @@ impl<'a> Delivery<'a> {
     ///
     /// It is found even if the rest of the body is not valid JSON, and a number keeps its digits.
     pub fn json_field(&self, path: &str) -> Option<String> {
-        let [field] = json::fields(self.body, [Some(path)]);
-        field
+        json::field(self.body, path)
     }
 }
 

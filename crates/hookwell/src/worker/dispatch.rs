@@ -1,5 +1,6 @@
 //! From one leased event to its outcome.
 
+use super::content::ContentCheck;
 use super::failure::Next;
 use super::routes::Action;
 use super::{Failure, Worker};
@@ -14,6 +15,7 @@ impl Worker {
         event: Event,
         attempt: &Attempt,
         interrupted: bool,
+        content: ContentCheck,
     ) -> Outcome {
         let number = event.attempt();
         let result = match self.routes.find(&event) {
@@ -22,8 +24,13 @@ impl Worker {
                 Err("an attempt never reported back: its process may have died".into())
             }
             Some(Action::Handle(handler)) => {
-                let ended = attempt.run(async { handler(event).await }).await;
-                ended.unwrap_or_else(|cut| Err(cut.into())).map(|()| Outcome::Done)
+                let handle = async {
+                    match content.first(&self.inbox, &event).await? {
+                        Some(of) => Ok(Outcome::Duplicate { of }),
+                        None => handler(event).await.map(|()| Outcome::Done),
+                    }
+                };
+                attempt.run(handle).await.unwrap_or_else(|cut| Err(cut.into()))
             }
             None => Err(format!("no handler for the type {}", Quoted(event.event_type())).into()),
         };

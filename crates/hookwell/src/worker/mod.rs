@@ -1,11 +1,13 @@
 //! Running handlers on stored events.
 
 mod backoff;
+mod content;
 mod dispatch;
 mod failure;
 mod routes;
 mod run;
 
+use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -49,6 +51,7 @@ use crate::{Event, Inbox, SetupError};
 pub struct Worker {
     inbox: Inbox,
     routes: Routes,
+    content_keys: HashMap<String, Arc<content::KeyFunction>>,
     concurrency: usize,
     handler_timeout: Duration,
     backoff: Backoff,
@@ -60,6 +63,7 @@ impl Inbox {
         Worker {
             inbox: self.clone(),
             routes: Routes::default(),
+            content_keys: HashMap::new(),
             concurrency: 16,
             handler_timeout: Term::DEFAULT_TIMEOUT,
             backoff: Backoff::default(),
@@ -91,6 +95,23 @@ impl Worker {
         self
     }
 
+    /// Handles only the first event of `source` for which `key` gives the same text.
+    ///
+    /// This is for a sender that may publish one event under two ids. Keys are compared within a
+    /// tenant and a type, for as long as the first event's id is kept. An event whose key is `None`
+    /// or empty is always handled.
+    ///
+    /// Later events become ignored and [name the first](crate::store::Record::duplicate_of). Their
+    /// bodies are kept as usual, so after mending a wrong `key` you can retry them.
+    pub fn dedupe_by(
+        mut self,
+        source: &str,
+        key: impl Fn(&Event) -> Option<String> + Send + Sync + 'static,
+    ) -> Self {
+        self.content_keys.insert(source.to_owned(), Arc::new(key));
+        self
+    }
+
     /// How many handlers run at once. Default: 16.
     pub fn concurrency(mut self, handlers: usize) -> Self {
         self.concurrency = handlers.max(1);
@@ -110,6 +131,17 @@ impl Worker {
     pub fn backoff(mut self, backoff: Backoff) -> Self {
         self.backoff = backoff;
         self
+    }
+
+    fn check(&self) -> Result<(), SetupError> {
+        self.routes.check()?;
+        // A mistyped name would quietly let every duplicate through.
+        match self.content_keys.keys().find(|&source| !self.routes.sources().contains(source)) {
+            Some(source) => {
+                Err(SetupError::Routes(format!("`dedupe_by` names {source:?}, which has none")))
+            }
+            None => Ok(()),
+        }
     }
 }
 

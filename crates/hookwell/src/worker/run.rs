@@ -11,6 +11,7 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tracing::Instrument;
 
+use super::content::Turns;
 use super::{Worker, WorkerError};
 use crate::inbox::Term;
 use crate::store::{Leased, StoreError};
@@ -28,9 +29,7 @@ impl Worker {
     /// It outlasts an outage of the store. Wrong routes are an error at once.
     pub async fn run_until(self, shutdown: impl Future) -> Result<(), WorkerError> {
         // Logged too, because the result of a spawned worker is easily left unread.
-        self.routes
-            .check()
-            .inspect_err(|error| tracing::error!(%error, "a worker cannot start"))?;
+        self.check().inspect_err(|error| tracing::error!(%error, "a worker cannot start"))?;
         let mut arrivals = self.inbox.arrivals();
         let mut slots = Slots::new(self);
         let mut shutdown = pin!(shutdown.map(drop));
@@ -60,7 +59,7 @@ impl Worker {
     /// Handles every event that is due, and returns when none is. It does not wait for a retry
     /// whose time has not come.
     pub async fn run_until_idle(&self) -> Result<(), WorkerError> {
-        self.routes.check()?;
+        self.check()?;
         let mut slots = Slots::new(self.clone());
         loop {
             let leased = slots.fill().await;
@@ -108,13 +107,19 @@ impl Slots {
         let mut due = inbox.lease(&self.sources, self.free(), term.lease()).await?;
         let count = due.len();
         due.retain(|leased| !(leased.interrupted && unrecorded.contains(&leased.lease.key)));
+        let mut turns = Turns::default();
         for leased in due {
-            self.start(leased, term);
+            self.start(leased, term, &mut turns);
         }
         Ok(count)
     }
 
-    fn start(&mut self, Leased { event, lease, interrupted }: Leased, term: Term) {
+    fn start(
+        &mut self,
+        Leased { event, lease, interrupted }: Leased,
+        term: Term,
+        turns: &mut Turns,
+    ) {
         let span = tracing::error_span!(
             "handler",
             source = event.source(),
@@ -125,8 +130,9 @@ impl Slots {
         );
         let worker = self.worker.clone();
         let attempt = worker.inbox.attempt(lease, term);
+        let content = worker.content_check(&event, turns);
         let task = async move {
-            let outcome = worker.dispatch(event.under(lease), &attempt, interrupted).await;
+            let outcome = worker.dispatch(event.under(lease), &attempt, interrupted, content).await;
             Recording(attempt.record(outcome).boxed())
         };
         self.running.spawn(task.instrument(span));

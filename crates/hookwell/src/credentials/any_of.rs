@@ -1,0 +1,77 @@
+use std::fmt;
+use std::sync::Arc;
+
+use arc_swap::ArcSwap;
+use async_trait::async_trait;
+use http::{HeaderMap, HeaderName};
+
+use super::Credentials;
+use crate::Timestamp;
+use crate::verify::{Rejection, RejectionKind};
+
+/// Several credentials, any one of which is enough. They are tried in order.
+///
+/// Clones share the list, so a clone kept aside rotates the credentials of a running receiver.
+///
+/// ```
+/// use hookwell::credentials::{AnyOf, Basic, Bearer};
+///
+/// let accepted = AnyOf::new(Basic::new("lobyco", "old password")?).or(Bearer::new("new token")?);
+/// // Give `accepted.clone()` to a receiver. Once the sender has switched:
+/// accepted.replace(Bearer::new("new token")?);
+/// # Ok::<(), hookwell::SetupError>(())
+/// ```
+#[derive(Clone)]
+pub struct AnyOf(Arc<ArcSwap<Vec<Arc<dyn Credentials>>>>);
+
+impl AnyOf {
+    /// A list of one.
+    pub fn new(first: impl Credentials) -> Self {
+        Self(Arc::new(ArcSwap::from_pointee(vec![Arc::new(first)])))
+    }
+
+    /// [`add`](Self::add), for chaining at set-up.
+    #[must_use]
+    pub fn or(self, other: impl Credentials) -> Self {
+        self.add(other);
+        self
+    }
+
+    /// Accepts these too, from now on.
+    pub fn add(&self, other: impl Credentials) {
+        let other: Arc<dyn Credentials> = Arc::new(other);
+        self.0.rcu(|list| list.iter().chain([&other]).cloned().collect::<Vec<_>>());
+    }
+
+    /// Accepts only these, from now on.
+    pub fn replace(&self, only: impl Credentials) {
+        self.0.store(Arc::new(vec![Arc::new(only)]));
+    }
+}
+
+#[async_trait]
+impl Credentials for AnyOf {
+    async fn check(&self, headers: &HeaderMap, now: Timestamp) -> Result<(), Rejection> {
+        let (mut kind, mut details) = (RejectionKind::Credentials, Vec::new());
+        for credentials in self.0.load_full().iter() {
+            let Err(rejection) = credentials.check(headers, now).await else { return Ok(()) };
+            // Those that could not be checked might have been right.
+            if rejection.kind() != RejectionKind::Credentials {
+                kind = rejection.kind();
+            }
+            details.push(rejection.to_string());
+        }
+        details.dedup();
+        Err(Rejection::new(kind, details.join("; ")))
+    }
+
+    fn is_secret(&self, header: &HeaderName) -> bool {
+        self.0.load().iter().any(|credentials| credentials.is_secret(header))
+    }
+}
+
+impl fmt::Debug for AnyOf {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("AnyOf").field("len", &self.0.load().len()).finish_non_exhaustive()
+    }
+}

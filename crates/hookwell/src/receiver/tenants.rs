@@ -1,0 +1,145 @@
+use std::error::Error;
+use std::fmt;
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use http::request::Parts;
+use percent_encoding::percent_decode_str;
+
+use crate::credentials::Credentials;
+use crate::text::{Quoted, with_causes};
+use crate::verify::{Rejection, RejectionKind, Verifier, json};
+
+type Found = Result<Option<Tenant>, Box<dyn Error + Send + Sync>>;
+
+/// How to find the keys of one subscription among many that share a route.
+///
+/// The lookup gets the name that the request claims, and returns the tenant, or `None` if there is
+/// no such tenant (401), or an error if it cannot tell just now (503). It runs on every request and
+/// before any signature is checked, so treat the name as a stranger's text. It has 1 to 256 bytes
+/// and no control characters.
+///
+/// ```
+/// use hookwell::{Tenant, Tenants, senders};
+///
+/// # async fn secret_of(club: &str) -> std::io::Result<Option<String>> { Ok(None) }
+/// # fn set_up(inbox: hookwell::Inbox) -> Result<(), hookwell::SetupError> {
+/// let clubs = Tenants::by_body_field("tenantId", async |club: String| {
+///     let Some(secret) = secret_of(&club).await? else { return Ok(None) };
+///     Ok(Some(Tenant::new(club, senders::lobo_one(secret)?)))
+/// });
+/// let receiver = inbox.tenant_receiver("lobo-one", senders::scheme("lobo-one")?.profile(), clubs);
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct Tenants {
+    named_in: Place,
+    lookup: Arc<dyn Fn(String) -> BoxFuture<'static, Found> + Send + Sync>,
+}
+
+#[derive(Clone, Debug)]
+enum Place {
+    Path,
+    Header(String),
+    Body(String),
+}
+
+impl Tenants {
+    /// The tenant is named by the last segment of the path, percent-decoded.
+    pub fn by_path<F>(lookup: impl Fn(String) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Found> + Send + 'static,
+    {
+        Self { named_in: Place::Path, lookup: Arc::new(move |name| lookup(name).boxed()) }
+    }
+
+    /// The tenant is named by this header.
+    pub fn by_header<F>(header: &str, lookup: impl Fn(String) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Found> + Send + 'static,
+    {
+        Self { named_in: Place::Header(header.to_owned()), ..Self::by_path(lookup) }
+    }
+
+    /// The tenant is named at this dotted path in a JSON body.
+    pub fn by_body_field<F>(
+        path: &str,
+        lookup: impl Fn(String) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Found> + Send + 'static,
+    {
+        Self { named_in: Place::Body(path.to_owned()), ..Self::by_path(lookup) }
+    }
+
+    pub(super) fn needs_body(&self) -> bool {
+        matches!(self.named_in, Place::Body(_))
+    }
+
+    pub(super) async fn find(&self, head: &Parts, body: &[u8]) -> Result<Tenant, Rejection> {
+        let unknown = |detail: String| Rejection::new(RejectionKind::UnknownTenant, detail);
+        let is_name =
+            |name: &String| (1..=256).contains(&name.len()) && !name.contains(char::is_control);
+        let name = self.claimed_name(head, body).filter(is_name);
+        let name =
+            name.ok_or_else(|| unknown(format!("no tenant is named in {:?}", self.named_in)))?;
+        match (self.lookup)(name.clone()).await {
+            Ok(Some(tenant)) => Ok(tenant),
+            Ok(None) => Err(unknown(format!("there is no tenant {}", Quoted(&name)))),
+            Err(error) => {
+                let detail = format!("the tenant lookup failed: {}", with_causes(&*error));
+                Err(Rejection::new(RejectionKind::Unavailable, detail))
+            }
+        }
+    }
+
+    fn claimed_name(&self, head: &Parts, body: &[u8]) -> Option<String> {
+        match &self.named_in {
+            Place::Path => {
+                let last = head.uri.path().rsplit('/').find(|segment| !segment.is_empty())?;
+                percent_decode_str(last).decode_utf8().ok().map(String::from)
+            }
+            Place::Header(name) => {
+                String::from_utf8(head.headers.get(name)?.as_bytes().to_vec()).ok()
+            }
+            Place::Body(path) => json::field(body, path),
+        }
+    }
+}
+
+impl fmt::Debug for Tenants {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Tenants").field("named_in", &self.named_in).finish_non_exhaustive()
+    }
+}
+
+/// One subscription, as a [`Tenants`] lookup finds it. It is cheap to clone, and so to cache.
+#[derive(Clone)]
+#[must_use]
+pub struct Tenant {
+    pub(super) name: String,
+    pub(super) verifier: Arc<dyn Verifier>,
+    pub(super) credentials: Option<Arc<dyn Credentials>>,
+}
+
+impl Tenant {
+    /// `name` becomes part of each event's identity, so give the canonical one. If `Club` and `club`
+    /// find the same keys under two names, one request can be replayed as two events.
+    pub fn new(name: impl Into<String>, verifier: impl Verifier) -> Self {
+        Self { name: name.into(), verifier: Arc::new(verifier), credentials: None }
+    }
+
+    /// Requires credentials of this tenant's own, on top of the receiver's. They are checked before
+    /// the body is read, unless the body is what names the tenant.
+    pub fn credentials(mut self, credentials: impl Credentials) -> Self {
+        self.credentials = Some(Arc::new(credentials));
+        self
+    }
+}
+
+impl fmt::Debug for Tenant {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Tenant").field("name", &self.name).finish_non_exhaustive()
+    }
+}
