@@ -4,6 +4,8 @@ mod adapters;
 mod core;
 mod guides;
 mod oauth;
+mod ops;
+mod presets;
 mod stores;
 mod support;
 mod tower;

@@ -6,7 +6,7 @@ use futures_util::future::join_all;
 use hookwell::Timestamp;
 use hookwell::credentials::Basic;
 use hookwell::store::State;
-use hookwell_testkit::Draft;
+use hookwell_testkit::{Draft, TestSender};
 use http::{HeaderValue, Method, Version};
 use http_body_util::Full;
 use tokio::io::AsyncWriteExt;
@@ -57,7 +57,7 @@ pub(super) async fn bad_signatures_are_401(framework: Framework) {
             http::Request::post("/").body(Full::default()).unwrap(),
         ] {
             let answer = site.send(request).await;
-            assert_eq!((answer.status().as_u16(), &answer.body()[..]), (401, &b"Unauthorized"[..]));
+            assert_eq!((answer.status().as_u16(), &answer.body()[..]), (401, &b""[..]));
         }
         site.assert_untouched().await;
     }
@@ -239,5 +239,40 @@ pub(super) async fn of_32_copies_at_once_one_is_handled(framework: Framework) {
         assert_eq!(site.handled().await.len(), 1);
         assert_eq!(copies().await, [200; 32]);
         assert_eq!(site.handled().await.len(), 1);
+    }
+}
+
+pub(super) async fn a_signed_url_is_verified_behind_a_proxy_and_under_a_nested_router(
+    framework: Framework,
+) {
+    for (name, mount) in [
+        ("twilio", INBOX),
+        ("twilio", GUARD),
+        ("square", INBOX),
+        ("square", GUARD),
+        ("hubspot", INBOX),
+    ] {
+        let (sender, path) = (TestSender::named(name), format!("/a/b{mount}"));
+        let site =
+            Site::start_for(framework, &path, |inbox| inbox.receiver("shop", sender.verifier()))
+                .await;
+        let signed_for =
+            |path: &str| sender.deliver(&format!("{path}?to=a%40b+c"), &Draft::new("call.ringing"));
+        assert_eq!(site.send(signed_for(mount)).await.status(), 401, "{name}");
+        assert_eq!(site.send(signed_for(&path)).await.status(), 200, "{name}");
+        assert_eq!(site.handled().await.len(), 1);
+    }
+}
+
+pub(super) async fn a_handshake_keeps_its_status_headers_and_body(framework: Framework) {
+    for mount in MOUNTS {
+        let meta = hookwell::senders::meta("secret", "token").unwrap();
+        let site = Site::start_for(framework, mount, |inbox| inbox.receiver("shop", meta)).await;
+        let get =
+            http::Request::get("/?hub.mode=subscribe&hub.verify_token=token&hub.challenge=42");
+        let answer = site.send(get.body(Full::default()).unwrap()).await;
+        assert_eq!((answer.status().as_u16(), &answer.body()[..]), (200, &b"42"[..]));
+        assert_eq!(answer.headers()["content-type"], "text/plain");
+        site.assert_untouched().await;
     }
 }

@@ -32,6 +32,8 @@ suite!(axum actix warp; [
     answers::a_false_content_encoding_changes_nothing
     answers::repeated_and_non_ascii_headers_arrive_whole
     answers::nested_mounts_and_http2_work
+    answers::a_signed_url_is_verified_behind_a_proxy_and_under_a_nested_router
+    answers::a_handshake_keeps_its_status_headers_and_body
     answers::of_32_copies_at_once_one_is_handled
     guard::the_handlers_response_is_the_answer_and_a_repeat_skips_it
     guard::a_failure_is_dead_until_the_next_copy

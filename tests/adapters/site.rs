@@ -105,7 +105,9 @@ impl Site {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         listener.set_nonblocking(true).unwrap();
         let address = listener.local_addr().unwrap();
-        framework(listener, receiver.clone(), receiver.guard().unwrap(), probe.clone());
+        // A sender that batches cannot be guarded, and its checks leave the guard alone.
+        let guard = receiver.clone().guard().or_else(|_| support::shop(&inbox).guard()).unwrap();
+        framework(listener, receiver, guard, probe.clone());
         Self { inbox, store, probe, path: path.to_owned(), address, _folder: folder }
     }
 
@@ -115,7 +117,9 @@ impl Site {
 
     /// Sends the request on a new connection, with HTTP/2 if that is its version.
     pub(super) async fn send(&self, mut request: Delivery) -> Response<Bytes> {
-        *request.uri_mut() = format!("http://{}{}", self.address, self.path).parse().unwrap();
+        let query = request.uri().query().map(|query| format!("?{query}")).unwrap_or_default();
+        *request.uri_mut() =
+            format!("http://{}{}{query}", self.address, self.path).parse().unwrap();
         let http2 = request.version() == http::Version::HTTP_2;
         let client = Client::builder(TokioExecutor::new()).http2_only(http2).build_http();
         let (head, body) = client.request(request).await.unwrap().into_parts();

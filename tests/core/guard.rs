@@ -69,3 +69,14 @@ async fn a_write_that_lands_after_the_deadline_is_still_handled() {
     store.set(Fault::None);
     eventually(async || progress(&inbox).await == [(State::Done, 1)]).await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn drain_waits_for_a_handler_whose_event_is_still_being_written() {
+    let store = FaultyStore::new(MemoryStore::new());
+    let inbox = Inbox::new(store.clone());
+    store.set(Fault::Frozen);
+    assert_eq!(post(&shop(&inbox).guard().unwrap(), sleep(Duration::from_secs(20))).await, 503);
+    store.set(Fault::None);
+    inbox.drain().await;
+    assert_eq!(progress(&inbox).await, [(State::Done, 1)]);
+}

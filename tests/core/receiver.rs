@@ -68,9 +68,9 @@ async fn the_log_says_why_and_the_answer_does_not() {
     let genuine = delivery("a").headers()["x-lobyco-signature"].to_str().unwrap().to_owned();
     let mut answers = Vec::new();
     for (request, logged) in [
-        (lobyco().forge("/", &offer("a")), "reason=wrong_signature"),
+        (lobyco().forge("/", &offer("a")), "wrong_signature"),
         (stale, "the signed time is 400"),
-        (with_header(delivery("a"), "x-lobyco-signature", "t=1"), "reason=malformed_signature"),
+        (with_header(delivery("a"), "x-lobyco-signature", "t=1"), "malformed_signature"),
         (Request::post("/").body(Full::default()).unwrap(), "x-lobyco-signature is missing"),
     ] {
         answers.push(format!("{:?}", shop(&inbox).receive(request).await));

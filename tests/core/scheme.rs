@@ -15,7 +15,7 @@ fn an_unsafe_or_broken_description_is_refused() {
     for (scheme, reason) in [
         (Scheme::new("a", timed(), "{timestamp}"), "must hold {body}"),
         (Scheme::new("a", timed(), "{body}"), "a time that it does not sign"),
-        (Scheme::new("a", plain(), "{timestamp}{body}"), "nothing says where"),
+        (Scheme::new("a", plain(), "{timestamp}{body}"), "nothing says which header"),
         (Scheme::new("a", plain(), "{body}").id(Field::header("Id")), "`id` is not signed"),
         (Scheme::new("a", plain(), "{id}{body}"), "holds {id}"),
         (Scheme::new("a", plain(), "{body"), "an open `{`"),

@@ -256,3 +256,51 @@ async fn a_slow_lease_shortens_the_handlers_time_so_that_it_ends_within_the_leas
     idle.unwrap();
     assert!(began.elapsed() < SECOND * 25);
 }
+
+/// Keeps a store's clock in step with Tokio's paused one.
+struct TokioClock(Timestamp, Instant);
+
+impl Clock for TokioClock {
+    fn now(&self) -> Timestamp {
+        self.0 + self.1.elapsed()
+    }
+}
+
+fn store_on_tokio_time() -> FaultyStore {
+    FaultyStore::new(MemoryStore::new().clock(TokioClock(Timestamp::now(), Instant::now())))
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_backlog_too_large_to_lease_at_once_still_drains() {
+    let store = store_on_tokio_time();
+    let inbox = Inbox::new(store.clone());
+    for number in 0..16 {
+        status(&shop(&inbox), delivery(&number.to_string())).await;
+    }
+    store.set(Fault::SlowLink);
+    inbox.worker().on("shop", "*", async |_| Ok(())).run_until(sleep(SECOND * 3600)).await.unwrap();
+    assert!(progress(&inbox).await.iter().all(|&(state, _)| state == State::Done));
+}
+
+#[tokio::test(start_paused = true)]
+async fn after_an_outage_another_replica_leaves_time_for_late_reports() {
+    for tenths in 0..10 {
+        let (store, calls) = (store_on_tokio_time(), Calls::default());
+        let replicas = [(); 2].map(|()| Inbox::new(store.clone()));
+        status(&shop(&replicas[0]), delivery("a")).await;
+        for inbox in &replicas {
+            tokio::spawn(
+                inbox
+                    .worker()
+                    .on("shop", "*", calls.handler("", SECOND))
+                    .run_until(pending::<()>()),
+            );
+        }
+        sleep(SECOND / 2).await;
+        store.set(Fault::Down);
+        sleep(SECOND * 100 + SECOND * tenths / 10).await;
+        store.set(Fault::None);
+        sleep(SECOND * 100).await;
+        assert_eq!(calls.list(), [":a"]);
+    }
+}

@@ -223,7 +223,9 @@ fn https_is_required_except_on_loopback() {
 
 #[tokio::test]
 async fn the_introspection_cache_is_shared_bounded_and_ends_with_the_token() {
-    let mock = Mock::start(json!({ "active": true, "client_id": "lobyco" })).await;
+    let mock =
+        Mock::start(json!({ "active": true, "client_id": "lobyco", "exp": null, "nbf": "0" }))
+            .await;
     let receiver = mock.introspection();
     assert_eq!(join_all((0..50).map(|_| with_token(&receiver, "first"))).await, [200; 50]);
     assert!(mock.requests.load(SeqCst) <= 8);

@@ -14,6 +14,7 @@ pages! {
     mounts: "docs/mounts.md",
     warp: "docs/warp.md",
     credentials: "docs/credentials.md",
+    describing: "docs/senders/describing.md",
     lobo_one: "docs/senders/lobo-one.md",
     lobyco: "docs/senders/lobyco.md",
     loy: "docs/senders/loy.md",

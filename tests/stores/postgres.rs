@@ -95,8 +95,11 @@ async fn no_error_or_debug_output_shows_the_password() {
     let with_password = url().replace("postgres@", "postgres:hunter2@");
     let store = in_schema(&unique_name()).connect(&with_password).await.unwrap();
     let mut shown = format!("{store:?}");
-    for url in [with_password.replace("postgres:h", "nobody:h"), with_password.replace('@', "@:@[")]
-    {
+    for url in [
+        with_password.replace("postgres:h", "nobody:h"),
+        with_password.replace('@', "@:@["),
+        format!("{}?sslpassword=hunter2", url()),
+    ] {
         let error = PostgresStore::connect(&url).await.unwrap_err();
         shown += &format!("{error} {error:?}");
     }
@@ -134,5 +137,40 @@ async fn a_primary_that_turns_read_only_is_503_until_it_is_writable_again() {
         execute(store.pool(), "SELECT pg_reload_conf()").await;
         eventually(async || status(&shop(&inbox), delivery(&unique_name())).await == expected)
             .await;
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs a database server: run scripts/test"]
+async fn a_repeat_waits_for_a_synchronous_standby_as_its_first_copy_did() {
+    let mut server = Server::start(Kind::Postgres, "");
+    let store = PostgresStore::connect(&server.url()).await.unwrap();
+    let sender =
+        hookwell::senders::scheme("lobyco").unwrap().deadline(std::time::Duration::from_secs(2));
+    let inbox = Inbox::new(store.clone());
+    let receiver =
+        inbox.receiver("shop", sender.with_key(hookwell_testkit::TestSender::SECRET).unwrap());
+    eventually(async || status(&receiver, delivery("a")).await == 200).await;
+
+    execute(store.pool(), "ALTER SYSTEM SET synchronous_standby_names = 'absent'").await;
+    server.kill();
+    server.restart();
+    assert_eq!(status(&receiver, delivery("a")).await, 503);
+}
+
+#[tokio::test]
+#[ignore = "needs a database server: run scripts/test"]
+async fn writes_are_synchronous_even_if_the_setting_is_turned_off_later() {
+    let (store, schema) = empty().await;
+    for (function, arguments) in [("insert", 13), ("settle", 6)] {
+        let mut transaction = store.pool().begin().await.unwrap();
+        let call = format!("SELECT {schema}.{function}({})", vec!["'{}'"; arguments].join(", "));
+        let sql = format!("SET LOCAL synchronous_commit = off; {call}");
+        sqlx::raw_sql(AssertSqlSafe(sql)).execute(&mut *transaction).await.unwrap();
+        let setting: String = sqlx::query_scalar("SHOW synchronous_commit")
+            .fetch_one(&mut *transaction)
+            .await
+            .unwrap();
+        assert_eq!(setting, "on");
     }
 }

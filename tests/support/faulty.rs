@@ -17,6 +17,8 @@ pub(crate) enum Fault {
     CannotSettle,
     /// A batch with the id `bad` in it is refused.
     RefusesBad,
+    /// A lease of more than two events is granted, and then fails.
+    SlowLink,
     Panics,
 }
 
@@ -77,8 +79,8 @@ impl Store for FaultyStore {
         max: usize,
         ttl: Duration,
     ) -> Result<Vec<Leased>, StoreError> {
-        self.pass().await?;
-        self.inner.lease(sources, max, ttl).await
+        let (fault, leased) = (self.pass().await?, self.inner.lease(sources, max, ttl).await?);
+        if fault == Fault::SlowLink && leased.len() > 2 { Err(down()) } else { Ok(leased) }
     }
 
     async fn settle(&self, reports: &[Report]) -> Result<Vec<bool>, StoreError> {
@@ -111,6 +113,7 @@ impl Store for FaultyStore {
     }
 
     async fn count(&self, states: &[State]) -> Result<Vec<Count>, StoreError> {
+        self.pass().await?;
         self.inner.count(states).await
     }
 

@@ -1,3 +1,5 @@
+use std::net::IpAddr;
+
 use anyhow::{Context, ensure};
 use bytes::Bytes;
 use reqwest::{Client, Response, Url, redirect};
@@ -24,10 +26,26 @@ impl Target {
         Ok(Self { client: client.build()?, url })
     }
 
-    /// Sends the headers and body of `request`.
+    pub(crate) fn host(&self) -> &str {
+        self.url.host_str().unwrap_or_default()
+    }
+
+    pub(crate) fn is_loopback(&self) -> bool {
+        let host = self.host().trim_matches(['[', ']']);
+        host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
+    }
+
+    pub(crate) fn path_and_query(&self) -> http::Uri {
+        let query = self.url.query().map(|query| format!("?{query}")).unwrap_or_default();
+        format!("{}{query}", self.url.path()).parse().unwrap_or_default()
+    }
+
+    /// Sends the query, headers and body of `request`.
     pub(crate) async fn post(&self, request: http::Request<Bytes>) -> reqwest::Result<Response> {
         let (head, body) = request.into_parts();
-        let request = self.client.post(self.url.clone()).headers(head.headers).body(body);
+        let mut url = self.url.clone();
+        url.set_query(head.uri.query());
+        let request = self.client.post(url).headers(head.headers).body(body);
         request.send().await.map_err(reqwest::Error::without_url)
     }
 }

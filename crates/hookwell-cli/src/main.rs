@@ -3,38 +3,78 @@
 mod client;
 mod config;
 mod events;
-mod send;
+mod play;
+mod senders;
 mod serve;
+mod status;
 mod store;
 mod terminal;
 
+use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 /// Receive webhooks: verify each one, store it once, answer in time, and forward it with retries.
 #[derive(Parser)]
-#[command(name = "hookwell", version)]
+#[command(
+    name = "hookwell",
+    version,
+    after_help = "Examples:
+  hookwell serve --config hookwell.toml
+  hookwell status --store sqlite:inbox.db
+  hookwell events list --store sqlite:inbox.db --state dead
+  hookwell rehearse http://127.0.0.1:8080/webhooks/shop --sender lobyco --secret-env SHOP_KEY
+
+It exits with 0 on success, 1 when the answer is no, and 2 for a wrong call or a failure."
+)]
 enum Command {
     Serve(serve::Serve),
+    Status(status::Status),
     #[command(subcommand)]
-    Events(events::Events),
-    Send(send::Send),
+    Events(Box<events::Events>),
+    Verify(play::Verify),
+    Send(play::Send),
+    Rehearse(play::Rehearse),
+    Senders(senders::Senders),
+    /// Print a completion script for a shell.
+    #[command(after_help = "Example:\n  source <(hookwell completions bash)")]
+    Completions {
+        shell: clap_complete::Shell,
+    },
 }
 
-/// 0 is success, 1 is a "no" from the other side, and 2 is a wrong call or a failure to ask.
 #[tokio::main]
 async fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Serve(serve) => serve.run().await,
+        Command::Status(status) => status.run().await,
         Command::Events(events) => events.run().await,
+        Command::Verify(verify) => verify.run(),
         Command::Send(send) => send.run().await,
+        Command::Rehearse(rehearse) => rehearse.run().await,
+        Command::Senders(senders) => senders.run(),
+        Command::Completions { shell } => completions(shell),
     };
-    result.unwrap_or_else(|error| {
-        if terminal::reader_left(&error) {
-            return ExitCode::SUCCESS;
+    match result {
+        Ok(true) => ExitCode::SUCCESS,
+        Ok(false) => ExitCode::FAILURE,
+        Err(error) => {
+            if !terminal::reader_left(&error) {
+                eprintln!("error: {}", terminal::printable(&format!("{error:#}")));
+            }
+            ExitCode::from(2)
         }
-        eprintln!("error: {}", terminal::printable(&format!("{error:#}")));
-        ExitCode::from(2)
-    })
+    }
+}
+
+/// Whether the answer is yes.
+type Answer = anyhow::Result<bool>;
+
+fn completions(shell: clap_complete::Shell) -> Answer {
+    // Through a buffer, because `generate` panics if its reader leaves.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Command::command(), "hookwell", &mut script);
+    io::stdout().write_all(&script)?;
+    Ok(true)
 }

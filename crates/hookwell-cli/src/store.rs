@@ -87,3 +87,16 @@ fn take_option(url: &str, name: &str) -> anyhow::Result<(Url, Option<String>)> {
     url.query_pairs_mut().clear().extend_pairs(others);
     Ok((url, own.into_iter().next().map(|(_, value)| value)))
 }
+
+#[derive(clap::Args)]
+pub(crate) struct StoreArg {
+    /// The store: sqlite:PATH, postgres://... or redis://...
+    #[arg(long, value_name = "URL", env = "HOOKWELL_STORE", hide_env_values = true)]
+    store: String,
+}
+
+impl StoreArg {
+    pub(crate) async fn open(&self) -> anyhow::Result<Arc<dyn Store>> {
+        Location::parse(&self.store, Path::new("")).context("--store")?.open(Purpose::Inspect).await
+    }
+}

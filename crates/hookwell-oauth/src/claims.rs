@@ -44,7 +44,7 @@ impl Expected {
 
     pub(crate) fn check(&self, claims: &Value, now: Timestamp) -> Result<(), Rejection> {
         let now = now.unix_seconds() as f64;
-        let time = |name| claims.get(name).map(|time: &Value| time.as_f64().unwrap_or(f64::NAN));
+        let time = |name: &str| seconds(&claims[name]);
         if !time("exp").is_none_or(|end| now < end + LEEWAY) {
             return Err(bad_token("the token has expired"));
         }
@@ -69,6 +69,11 @@ impl Expected {
             None => Ok(()),
         }
     }
+}
+
+/// Some providers write a time as text, and an absent one as null.
+pub(crate) fn seconds(claim: &Value) -> Option<f64> {
+    claim.as_f64().or_else(|| claim.as_str()?.parse().ok())
 }
 
 /// A claim that is a string or a list of them.

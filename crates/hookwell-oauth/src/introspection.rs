@@ -113,8 +113,8 @@ impl Credentials for Introspection {
 
         let claims = self.ask(token).await?;
         self.0.expected.check(&claims, now)?;
-        let expires_at =
-            claims["exp"].as_f64().and_then(|end| Timestamp::from_unix_seconds(end as i64));
+        let expires_at = crate::claims::seconds(&claims["exp"])
+            .and_then(|end| Timestamp::from_unix_seconds(end as i64));
         self.remember(hash, expires_at.into_iter().fold(now + REMEMBERED_FOR, Timestamp::min));
         Ok(())
     }

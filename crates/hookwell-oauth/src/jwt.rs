@@ -48,16 +48,17 @@ impl Jwt {
         }
         let refreshed = self.keys.refresh().await;
         let keys = self.keys.cached();
-        let names_known_key =
-            |keys: &Keys| token.header.kid.is_some() && token.candidates(keys).next().is_some();
-        match (keys.as_deref(), refreshed) {
-            (Some(keys), _) if token.is_signed_by(keys) => Ok(()),
-            // The key may be new, and a 401 would be for good.
-            (keys, Err(why)) if !keys.is_some_and(names_known_key) => Err(unavailable(format!(
-                "the token's key could not be looked up at the provider: {why}"
-            ))),
-            _ => Err(bad_token("no key of the provider's signed the token")),
-        }
+        let is_named = |key: &Jwk| key.kid.is_some() && key.kid == token.header.kid;
+        // Without a fresh look the key may be new, and a 401 would be for good.
+        let why = match (keys.as_deref(), refreshed) {
+            (Some(keys), _) if token.is_signed_by(keys) => return Ok(()),
+            (Some(keys), Ok(looked)) if looked || keys.list.iter().any(is_named) => {
+                return Err(bad_token("no key of the provider's signed the token"));
+            }
+            (_, Ok(_)) => "its keys were fetched a moment ago".to_owned(),
+            (_, Err(why)) => why,
+        };
+        Err(unavailable(format!("the token's key could not be looked up at the provider: {why}")))
     }
 }
 

@@ -56,16 +56,15 @@ impl KeyCache {
         current.filter(|keys| keys.fetched_at.elapsed() < USABLE_FOR)
     }
 
-    /// Fetches the keys, or joins a fetch that is under way. Fails if it cannot, or may not yet.
-    pub(crate) async fn refresh(self: &Arc<Self>) -> Result<(), String> {
+    /// Fetches the keys, or joins a fetch that is under way. `false` means that they were fetched a
+    /// moment ago, and may not be again yet.
+    pub(crate) async fn refresh(self: &Arc<Self>) -> Result<bool, String> {
         let asked_at = Instant::now();
         let mut last = self.last_fetch.clone().lock_owned().await;
-        match &*last {
-            Some(Fetch { ended, result }) if *ended > asked_at => return result.clone(),
-            Some(Fetch { ended, result }) if ended.elapsed() < MIN_INTERVAL => {
-                return result.clone().and(Err("its keys were fetched a moment ago".to_owned()));
-            }
-            _ => {}
+        if let Some(Fetch { ended, result }) = &*last
+            && (*ended > asked_at || ended.elapsed() < MIN_INTERVAL)
+        {
+            return result.clone().map(|()| *ended > asked_at);
         }
 
         // In a task, so that a caller who hangs up neither cancels it nor escapes the bound.
@@ -79,7 +78,7 @@ impl KeyCache {
                 tracing::warn!(issuer = cache.issuer, error, "could not fetch the provider's keys");
             }
             *last = Some(Fetch { ended: Instant::now(), result: result.clone() });
-            result
+            result.map(|()| true)
         };
         tokio::spawn(fetch).await.map_err(|error| error.to_string())?
     }

@@ -75,8 +75,12 @@ SELECT e.key, e.position, e.source, e.tenant, e.id, e.type, e.occurred_at, e.ver
        coalesce(q.attempts, e.attempts) AS attempts,
        {schema}.micros(q.due_at) AS due_at,
        coalesce(q.last_error, e.last_error) AS last_error,
-       e.duplicate_of
+       e.has_payload, e.duplicate_of
 FROM {schema}.events e LEFT JOIN {schema}.queue q USING (key);
+
+-- Opening refuses a server with this setting off, but a reload can turn it off later.
+CREATE FUNCTION {schema}.commit_durably() RETURNS text LANGUAGE sql AS
+$$ SELECT CASE WHEN current_setting('synchronous_commit') = 'off' THEN set_config('synchronous_commit', 'on', true) END $$;
 
 -- Each call of the store is one call of a function below, and so one transaction and one round
 -- trip. Every batch takes its locks in the order of its keys, so that two cannot deadlock.
@@ -92,11 +96,7 @@ DECLARE
     now timestamptz := clock_timestamp();
     copy record;
 BEGIN
-    -- Opening refuses this setting, but a reload can bring it in later.
-    IF current_setting('synchronous_commit') = 'off' THEN
-        PERFORM set_config('synchronous_commit', 'on', true);
-    END IF;
-
+    PERFORM commit_durably();
     FOR copy IN
         WITH batch AS MATERIALIZED (
             SELECT b.*, nextval('positions') AS position, timestamptz 'epoch' + span(b.at) AS received_at
@@ -146,6 +146,12 @@ BEGIN
         END IF;
         RETURN NEXT;
     END LOOP;
+
+    -- A first copy can be visible here although no standby has it, if its wait for one was cut
+    -- short. A repeat writes nothing and would wait for none, so give it something to commit.
+    IF FOUND AND current_setting('synchronous_standby_names') <> '' THEN
+        PERFORM pg_logical_emit_message(true, 'hookwell', '');
+    END IF;
 END $$;
 
 CREATE FUNCTION {schema}.lease(sources text[], most bigint, ttl bigint)
@@ -204,6 +210,7 @@ DECLARE
     changed boolean[] := array_fill(false, ARRAY[cardinality(keys)]);
     r record;
 BEGIN
+    PERFORM commit_durably();
     FOR r IN
         SELECT * FROM unnest(keys, tokens, states, delays, errors, firsts)
                       WITH ORDINALITY AS r (key, token, state, delay, error, first, n)
@@ -224,6 +231,7 @@ END $$;
 CREATE FUNCTION {schema}.complete(event bytea, lease integer)
 RETURNS boolean LANGUAGE plpgsql {settings} AS $$
 BEGIN
+    PERFORM commit_durably();
     -- If the handler's process freezes before COMMIT, these locks would hold up intake.
     PERFORM set_config('idle_in_transaction_session_timeout', '5s', true);
     PERFORM FROM queue WHERE key = event AND due_at > clock_timestamp() FOR UPDATE;

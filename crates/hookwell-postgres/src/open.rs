@@ -53,6 +53,16 @@ impl Builder {
 
     /// Opens the store in the database at `url`.
     pub async fn connect(self, url: &str) -> Result<PostgresStore, StoreError> {
+        // sqlx logs the value of each parameter that it does not know.
+        let mut names =
+            url.split(['?', '&']).skip(1).filter_map(|pair| Some(pair.split_once('=')?.0));
+        let is_secret = |name: &str| {
+            ["pass", "pwd", "secret"].iter().any(|it| name.to_lowercase().contains(it))
+        };
+        if names.any(|name| name != "password" && is_secret(name)) {
+            let why = "the URL has a secret parameter other than `password`, which sqlx cannot use";
+            return Err(StoreError::new(StoreErrorKind::Configuration, why));
+        }
         let options: PgConnectOptions = url.trim().parse().map_err(|error| {
             let why = format!(
                 "expected a URL such as postgres://user:password@host/database, with special \

@@ -16,6 +16,7 @@ pub(crate) fn record(row: &PgRow) -> Result<Record> {
         state: valid(State::from_name(row.try_get("state")?))?,
         attempts: unsigned(row, "attempts")?,
         due_at: time(row, "due_at")?,
+        has_payload: row.try_get("has_payload")?,
         last_error: text(row, "last_error")?,
         duplicate_of: text(row, "duplicate_of")?,
     })

@@ -6,7 +6,8 @@ use hookwell::Timestamp;
 use hookwell::store::{Envelope, Origin, Payload, Record, State, StoreError, StoreErrorKind};
 
 /// What the scripts' `record` returns.
-pub(crate) type StoredRecord = (Vec<u8>, u64, String, u32, i64, Option<String>, Option<String>);
+pub(crate) type StoredRecord =
+    (Vec<u8>, u64, String, u32, i64, Option<String>, Option<String>, bool);
 
 type StoredEnvelope =
     (String, Option<String>, String, String, Option<String>, i64, Option<String>, String);
@@ -53,7 +54,7 @@ pub(crate) fn read_payload(stored: &[u8]) -> Result<Payload, StoreError> {
 }
 
 pub(crate) fn read_record(stored: StoredRecord) -> Result<Record, StoreError> {
-    let (envelope, position, state, attempts, time, last_error, duplicate_of) = stored;
+    let (envelope, position, state, attempts, time, last_error, duplicate_of, has_payload) = stored;
     let state = State::from_name(&state).ok_or_else(damaged)?;
     let is_queued = matches!(state, State::Pending | State::Running);
     let due_at = Timestamp::from_unix_micros(time).filter(|_| is_queued);
@@ -63,6 +64,7 @@ pub(crate) fn read_record(stored: StoredRecord) -> Result<Record, StoreError> {
         state,
         attempts,
         due_at,
+        has_payload,
         last_error,
         duplicate_of,
     })

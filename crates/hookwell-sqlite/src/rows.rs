@@ -25,6 +25,7 @@ pub(crate) fn record(row: &Row<'_>) -> rusqlite::Result<Record> {
         state: state(row)?,
         attempts: row.get("attempts")?,
         due_at: row.get::<_, Option<i64>>("due_at")?.and_then(Timestamp::from_unix_micros),
+        has_payload: row.get("has_payload")?,
         last_error: row.get("last_error")?,
         duplicate_of: row.get("duplicate_of")?,
     })

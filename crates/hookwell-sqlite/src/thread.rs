@@ -1,10 +1,8 @@
 //! A connection on a thread of its own, because every SQLite call blocks.
 
-use std::sync::mpsc;
-
 use hookwell::store::{StoreError, StoreErrorKind};
 use rusqlite::{Connection, ErrorCode};
-use tokio::sync::oneshot;
+use tokio::sync::{mpsc, oneshot};
 
 type Job = Box<dyn FnOnce(&mut Connection) + Send>;
 
@@ -16,12 +14,15 @@ impl Thread {
     pub(crate) async fn start(
         connect: impl FnOnce() -> Result<Connection, StoreError> + Send + 'static,
     ) -> Result<Self, StoreError> {
-        let (jobs, queued) = mpsc::channel::<Job>();
+        // Bounded, or a stalled disk would collect the batch of every call that gave up.
+        let (jobs, mut queued) = mpsc::channel::<Job>(4);
         let (report, connected) = oneshot::channel();
         let serve = move || match connect() {
             Ok(mut db) => {
                 let _ = report.send(Ok(()));
-                queued.into_iter().for_each(|job| job(&mut db));
+                while let Some(job) = queued.blocking_recv() {
+                    job(&mut db);
+                }
             }
             Err(error) => drop(report.send(Err(error))),
         };
@@ -43,7 +44,7 @@ impl Thread {
                 let _ = reply.send(job(db));
             }
         };
-        self.0.send(Box::new(job)).map_err(ended)?;
+        self.0.send(Box::new(job)).await.map_err(ended)?;
         result
             .await
             .map_err(ended)?

@@ -24,19 +24,22 @@
 //! # }
 //! ```
 //!
-//! To test a store of your own, see [`store_conformance!`].
+//! To play a sender against any endpoint, see [`Rehearsal`]. To test a store of your own, see
+//! [`store_conformance!`].
 //!
-//! Everything here panics where a test should fail.
+//! All but [`Rehearsal`] panic where a test should fail.
 
 #[doc(hidden)]
 pub mod conformance;
 
 mod clock;
 mod inbox;
+mod rehearsal;
 mod sender;
 
 pub use hookwell::scheme::Draft;
 
 pub use crate::clock::ManualClock;
 pub use crate::inbox::{TestInbox, records};
+pub use crate::rehearsal::{Rehearsal, Scene};
 pub use crate::sender::TestSender;

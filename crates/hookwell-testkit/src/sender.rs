@@ -2,7 +2,7 @@ use bytes::Bytes;
 use hookwell::scheme::{Draft, Scheme, Sender};
 use hookwell::store::{Envelope, Origin, Payload};
 use hookwell::verify::{Delivery, Verdict, Verifier};
-use hookwell::{Event, Timestamp, senders};
+use hookwell::{Event, SetupError, Timestamp, senders};
 use http::Request;
 use http_body_util::Full;
 
@@ -11,26 +11,36 @@ use http_body_util::Full;
 pub struct TestSender {
     genuine: Sender,
     forger: Sender,
+    secret: String,
 }
 
 impl TestSender {
-    /// The secret that every test sender signs with, to give to the app under test.
-    ///
-    /// It is valid both as text and as the base64 of 32 bytes.
+    /// The secret that a test sender signs with, unless its keys are hex. It is valid both as text
+    /// and as the base64 of 32 bytes.
     pub const SECRET: &str = "aG9va3dlbGwgdGVzdCBrZXksIG5vdCBhIHNlY3JldCE=";
+
+    /// The public URL of a [`named`](Self::named) sender that signs one.
+    pub const PUBLIC_URL: &str = "https://example.com";
 
     /// The preset with this name, such as `lobyco` or `x-loyalty`.
     #[track_caller]
     pub fn named(name: &str) -> Self {
-        Self::new(senders::scheme(name).expect("the name of a preset"))
+        Self::new(senders::scheme(name).expect("the name of a preset").public_url(Self::PUBLIC_URL))
     }
 
     /// A sender of your own description.
     #[track_caller]
     pub fn new(scheme: Scheme) -> Self {
-        let keyed = |secret| scheme.clone().with_key(secret).expect("a valid description");
-        let forger = keyed("YSBrZXkgdGhhdCB0aGUgcmVjZWl2ZXIgbGFja3MuLi4=");
-        Self { genuine: keyed(Self::SECRET), forger }
+        let secrets =
+            [Self::SECRET, "1111111111111111111111111111111111111111111111111111111111111111"];
+        let (genuine, secret) = first_usable(&scheme, secrets).expect("a valid description");
+        let (forger, _) = first_usable(&scheme, FORGED_SECRETS).expect("a valid description");
+        Self { secret: genuine.public_keys().pop().unwrap_or(secret.to_owned()), genuine, forger }
+    }
+
+    /// What to give the app under test as its secret: the shared one, or the public key.
+    pub fn secret(&self) -> &str {
+        &self.secret
     }
 
     /// A verifier that accepts this sender's deliveries.
@@ -83,7 +93,21 @@ impl TestSender {
 
 #[track_caller]
 fn request(sender: &Sender, uri: &str, draft: &Draft, time: Timestamp) -> Request<Full<Bytes>> {
-    let mut request = sender.sign(draft, time).expect("a valid draft").map(Full::new);
-    *request.uri_mut() = uri.parse().expect("a valid URI");
-    request
+    let draft = draft.clone().target(uri.parse().expect("a valid URI"));
+    sender.sign(&draft, time).expect("a valid draft").map(Full::new)
+}
+
+pub(crate) const FORGED_SECRETS: [&str; 2] = [
+    "YSBrZXkgdGhhdCB0aGUgcmVjZWl2ZXIgbGFja3MuLi4=",
+    "2222222222222222222222222222222222222222222222222222222222222222",
+];
+
+/// Of 32 bytes in base64 and in hex, whichever this sender can take as a key.
+pub(crate) fn first_usable(
+    scheme: &Scheme,
+    secrets: [&'static str; 2],
+) -> Result<(Sender, &'static str), SetupError> {
+    let [base64, hex] =
+        secrets.map(|secret| Ok((scheme.clone().with_signing_key(secret)?, secret)));
+    base64.or(hex)
 }

@@ -51,8 +51,8 @@ pub enum SecretProblem {
     #[error("is empty")]
     Empty,
 
-    /// It is `whsec_` and nothing more.
-    #[error("is only the prefix `whsec_`: copy the rest of it too")]
+    /// It is a prefix such as `whsec_`, and nothing more.
+    #[error("is only a prefix such as `whsec_`: copy the rest of it too")]
     OnlyPrefix,
 
     /// It is wrapped in quotes, as some `.env` loaders leave it.
@@ -68,6 +68,18 @@ pub enum SecretProblem {
     /// The sender's keys are base64, and this is not.
     #[error("is not base64, as this sender's keys are: copy it exactly as the sender shows it")]
     NotBase64,
+
+    /// The sender's keys are hex, and this is not.
+    #[error("is not hex, as this sender's keys are: copy it exactly as the sender shows it")]
+    NotHex,
+
+    /// The sender signs with a key pair, and this is not the half that is needed.
+    #[error("is not a usable key: a receiver needs the sender's public key")]
+    NotAKey,
+
+    /// Its algorithm is behind this cargo feature of `hookwell`.
+    #[error("is a key that needs hookwell's cargo feature `{0}`")]
+    NeedsFeature(&'static str),
 
     /// The key has the wrong size once decoded.
     #[error(

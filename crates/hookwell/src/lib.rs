@@ -56,9 +56,11 @@
 //! | Add events that a sender gave up on | [`Import`] |
 //! | Wrap a handler that you already have | [`Guard`] |
 //! | Route events, and retry failures | [`Worker`], [`Failure`], [`Backoff`] |
-//! | Inspect stored events, or write a store | [`store`] |
+//! | Find, retry and erase stored events | [`ops`] |
+//! | Write a store | [`store`] |
 
 pub mod credentials;
+pub mod ops;
 pub mod scheme;
 pub mod senders;
 pub mod store;
@@ -67,6 +69,7 @@ pub mod verify;
 mod error;
 mod event;
 mod inbox;
+mod measure;
 mod receiver;
 mod secret;
 mod text;

@@ -1,5 +1,10 @@
 //! Secrets as files, shells and clipboards leave them.
 
+use std::fmt;
+
+use sha2::{Digest, Sha256};
+use subtle::{Choice, ConstantTimeEq};
+
 use crate::SecretProblem;
 
 /// Trims what an editor adds around a secret, and refuses what could only ever fail to match.
@@ -25,4 +30,24 @@ fn is_quoted(secret: &str) -> bool {
     [('"', '"'), ('\'', '\''), ('“', '”'), ('‘', '’')]
         .iter()
         .any(|&(open, close)| secret.strip_prefix(open).is_some_and(|rest| rest.ends_with(close)))
+}
+
+/// The hash of a secret. Comparing hashes hides the secret's length as well as its bytes.
+#[derive(Clone)]
+pub(crate) struct Expected([u8; 32]);
+
+impl Expected {
+    pub(crate) fn new(secret: &str) -> Self {
+        Self(Sha256::digest(secret).into())
+    }
+
+    pub(crate) fn matches(&self, given: &[u8]) -> Choice {
+        Sha256::digest(given).as_slice().ct_eq(&self.0)
+    }
+}
+
+impl fmt::Debug for Expected {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("<secret>")
+    }
 }

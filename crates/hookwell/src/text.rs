@@ -1,20 +1,25 @@
 //! Text that a sender or a handler chose, on its way to a log or a store.
 
+use std::borrow::Cow;
 use std::error::Error;
-use std::fmt;
 
-/// Shows text on one line of a log: quoted, escaped and cut short.
-pub(crate) struct Quoted<'a>(pub(crate) &'a str);
-
-impl fmt::Display for Quoted<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let shown = cut(self.0, 512);
-        write!(f, "{shown:?}")?;
-        if shown.len() < self.0.len() {
-            write!(f, "... ({} bytes)", self.0.len())?;
-        }
-        Ok(())
+/// Text for one field of a log: cut short, and with whatever is not printable escaped.
+pub(crate) fn loggable(text: &str) -> Cow<'_, str> {
+    const MAX: usize = 512;
+    if text.len() <= MAX && text.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
+        return text.into();
     }
+    let mut shown = String::new();
+    for c in cut(text, MAX).chars() {
+        match c {
+            ' '..='~' => shown.push(c),
+            _ => shown.extend(c.escape_debug()),
+        }
+    }
+    if text.len() > MAX {
+        shown += &format!("... ({} bytes)", text.len());
+    }
+    shown.into()
 }
 
 /// The longest start of `text` that fits in `bytes`.

@@ -42,6 +42,11 @@ impl Timestamp {
         self.0.as_microsecond()
     }
 
+    /// How long after `earlier` this is, or zero if it is not.
+    pub fn since(self, earlier: Self) -> Duration {
+        self.0.duration_since(earlier.0).try_into().unwrap_or_default()
+    }
+
     /// Nanoseconds since 1970.
     pub fn unix_nanos(self) -> i128 {
         self.0.as_nanosecond()

@@ -11,11 +11,13 @@ use serde::de::{self, Deserializer, MapAccess, SeqAccess, Visitor};
 use toml::Spanned;
 
 use super::credentials::Credentials;
+use super::described::Described;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct File {
     pub(super) listen: Spanned<String>,
+    pub(super) metrics: Option<Spanned<String>>,
     pub(super) store: Spanned<Url>,
     #[serde(default)]
     pub(super) dangerously_accept_event_loss: bool,
@@ -23,7 +25,16 @@ pub(super) struct File {
     pub(super) keep_ids: Option<Length>,
     pub(super) keep_bodies: Option<Length>,
     #[serde(default)]
+    pub(super) senders: BTreeMap<Spanned<String>, Described>,
+    #[serde(default)]
     pub(super) sources: BTreeMap<Spanned<String>, Source>,
+}
+
+/// The part of a file that `verify`, `send` and `rehearse` read.
+#[derive(Deserialize)]
+pub(super) struct OnlySenders {
+    #[serde(default)]
+    pub(super) senders: BTreeMap<Spanned<String>, Described>,
 }
 
 #[derive(Deserialize)]
@@ -32,9 +43,12 @@ pub(super) struct Source {
     pub(super) sender: Spanned<String>,
     pub(super) secrets: Spanned<Vec<Spanned<Secret>>>,
     pub(super) window: Option<Length>,
+    pub(super) public_url: Option<String>,
+    pub(super) verify_token: Option<Spanned<Secret>>,
     pub(super) credentials: Option<Spanned<OneOrMore<Credentials>>>,
     pub(super) defer_refusals_until: Option<Time>,
     pub(super) forward: Option<Spanned<Url>>,
+    pub(super) forward_secrets: Option<Spanned<Vec<Spanned<Secret>>>>,
 }
 
 /// Where a secret is. It is never in the config file itself.
@@ -84,12 +98,15 @@ pub(super) struct Length(pub(super) Duration);
 impl<'de> Deserialize<'de> for Length {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let text = String::deserialize(deserializer).unwrap_or_default();
-        // humantime reads `5M` as five months.
-        let length = humantime::parse_duration(&text).ok().filter(|_| !text.contains('M'));
-        length.filter(|length| !length.is_zero()).map(Self).ok_or_else(|| {
+        parse_length(&text).filter(|length| !length.is_zero()).map(Self).ok_or_else(|| {
             de::Error::custom(r#"expected a time above zero, such as "60s", "5m" or "35d""#)
         })
     }
+}
+
+pub(crate) fn parse_length(text: &str) -> Option<Duration> {
+    // humantime reads `5M` as five months.
+    humantime::parse_duration(text).ok().filter(|_| !text.contains('M'))
 }
 
 /// A point in time, in quotes or as TOML writes one.

@@ -3,6 +3,7 @@
 //! An error names the line and the fix. It never quotes the file, which may hold a password.
 
 mod credentials;
+mod described;
 mod file;
 mod secret;
 
@@ -18,12 +19,16 @@ use hookwell::scheme::{Scheme, Sender};
 use hookwell::{Inbox, Receiver, Timestamp, senders};
 use toml::Spanned;
 
+use self::described::Described;
+pub(crate) use self::file::parse_length;
 pub(crate) use self::secret::read_variable;
 use crate::client::Target;
+use crate::serve::Forward;
 use crate::store::Location;
 
 pub(crate) struct Config {
     pub(crate) listen: SocketAddr,
+    pub(crate) metrics: Option<SocketAddr>,
     pub(crate) store: Location,
     pub(crate) accepts_loss: bool,
     pub(crate) handler_timeout: Option<Duration>,
@@ -36,7 +41,7 @@ pub(crate) struct Source {
     sender: Sender,
     credentials: Option<AnyOf>,
     defer_refusals_until: Option<Timestamp>,
-    pub(crate) forward: Option<Target>,
+    pub(crate) forward: Option<Forward>,
 }
 
 impl Config {
@@ -51,19 +56,21 @@ impl Config {
             path.display()
         );
 
-        let listen = loader.at(&file.listen, "listen", |address| {
-            let found = address.to_socket_addrs().ok().and_then(|mut found| found.next());
-            found.context("expected an address and a port, such as 127.0.0.1:8080")
-        })?;
+        let listen = loader.at(&file.listen, "listen", |text| address(text))?;
+        let metrics = file
+            .metrics
+            .map(|text| loader.at(&text, "metrics", |text| address(text)))
+            .transpose()?;
+        let described = loader.described(&file.senders)?;
         let store = loader.at(&file.store, "store", |url| {
             Location::parse(&url.read(loader.base)?, loader.base)
         })?;
-        let sources = file
-            .sources
-            .iter()
-            .map(|(name, source)| Ok((name.get_ref().clone(), loader.source(name, source)?)));
+        let sources = file.sources.iter().map(|(name, source)| {
+            Ok((name.get_ref().clone(), loader.source(name, source, &described)?))
+        });
         Ok(Self {
             listen,
+            metrics,
             store,
             accepts_loss: file.dangerously_accept_event_loss,
             handler_timeout: file.handler_timeout.map(|length| length.0),
@@ -72,6 +79,37 @@ impl Config {
             sources: sources.collect::<anyhow::Result<_>>()?,
         })
     }
+
+    /// The sender with this name that a file describes, or else the preset. No secret is read.
+    pub(crate) fn load_sender(path: &Path, name: &str) -> anyhow::Result<Scheme> {
+        let text = secret::read_text(path)?;
+        let loader = Loader { path, base: path, text: &text };
+        let file: file::OnlySenders =
+            toml::from_str(&text).map_err(|error| loader.syntax_error(&error))?;
+        find_sender(name, &loader.described(&file.senders)?)
+    }
+
+    /// Events name the key that verified them by these.
+    pub(crate) fn log_keys(&self) {
+        for (name, source) in &self.sources {
+            tracing::info!(
+                source = name,
+                fingerprints = source.sender.fingerprints().join(" "),
+                "loaded keys"
+            );
+        }
+    }
+}
+
+fn address(text: &str) -> anyhow::Result<SocketAddr> {
+    let found = text.to_socket_addrs().ok().and_then(|mut found| found.next());
+    found.context("expected an address and a port, such as 127.0.0.1:8080")
+}
+
+fn find_sender(name: &str, described: &[Scheme]) -> anyhow::Result<Scheme> {
+    let own = described.iter().find(|scheme| scheme.name() == name).cloned();
+    own.map_or_else(|| senders::scheme(name), Ok)
+        .map_err(|error| anyhow!("{error}, or describe it in a [senders.NAME] table"))
 }
 
 impl Source {
@@ -95,7 +133,22 @@ struct Loader<'a> {
 }
 
 impl Loader<'_> {
-    fn source(&self, name: &Spanned<String>, source: &file::Source) -> anyhow::Result<Source> {
+    fn described(
+        &self,
+        tables: &BTreeMap<Spanned<String>, Described>,
+    ) -> anyhow::Result<Vec<Scheme>> {
+        let describe = |(name, table): (&Spanned<String>, &Described)| {
+            self.at(name, &format!("senders.{}", name.get_ref()), |name| table.scheme(name))
+        };
+        tables.iter().map(describe).collect()
+    }
+
+    fn source(
+        &self,
+        name: &Spanned<String>,
+        source: &file::Source,
+        described: &[Scheme],
+    ) -> anyhow::Result<Source> {
         self.at(name, "sources", |name| {
             let fits = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
             ensure!(
@@ -107,9 +160,20 @@ impl Loader<'_> {
         let key = |field: &str| format!("sources.{}.{field}", name.get_ref());
 
         let mut scheme =
-            self.at(&source.sender, &key("sender"), |name| Ok(senders::scheme(name)?))?;
+            self.at(&source.sender, &key("sender"), |name| find_sender(name, described))?;
         if let Some(window) = source.window {
             scheme = scheme.window(window.0);
+        }
+        scheme = source.public_url.as_deref().into_iter().fold(scheme, Scheme::public_url);
+        if source.public_url.is_none() && scheme.summary().signed.contains("URL") {
+            let advice =
+                r#"this sender signs the URL that it calls: add public_url = "https://your.host""#;
+            return self.at(&source.sender, &key("sender"), |_| Err(anyhow!(advice)));
+        }
+        if let Some(token) = &source.verify_token {
+            scheme = self.at(token, &key("verify_token"), |token| {
+                token.make(self.base, |it| scheme.verify_token(it))
+            })?;
         }
         let sender = self.sender(scheme, &source.secrets, &key("secrets"))?;
         let credentials = source.credentials.as_ref().map(|credentials| {
@@ -117,10 +181,15 @@ impl Loader<'_> {
                 credentials::any_of(&list.0, self.base)
             })
         });
-        let forward = source
-            .forward
-            .as_ref()
-            .map(|url| self.at(url, &key("forward"), |url| Target::new(&url.read(self.base)?)));
+        let signer = source.forward_secrets.as_ref().map(|secrets| {
+            self.sender(senders::scheme("standard-webhooks")?, secrets, &key("forward_secrets"))
+        });
+        let signer = signer.transpose()?;
+        let forward = source.forward.as_ref().map(|url| {
+            self.at(url, &key("forward"), |url| {
+                Ok(Forward { target: Target::new(&url.read(self.base)?)?, signer })
+            })
+        });
         Ok(Source {
             sender,
             credentials: credentials.transpose()?,

@@ -1,34 +1,61 @@
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 use bytes::Bytes;
-use hookwell::{Inbox, Receiver};
-use http::{Request, Response, StatusCode};
+use hookwell::{Event, Inbox, Receiver, Worker};
+use http::{Request, Response};
 use hyper::body::Incoming;
 
+use super::forward::Forward;
 use crate::config::Config;
 
-/// The receiver of each source. A reload swaps them; a request under way keeps the one it has.
-pub(super) struct Routes(BTreeMap<String, ArcSwap<Receiver>>);
+/// The receiver of each source. A reload swaps them; a request under way keeps the one that it has.
+#[derive(Default)]
+pub(super) struct Routes(ArcSwap<BTreeMap<String, Receiver>>);
 
-impl Routes {
-    pub(super) fn new(inbox: &Inbox, config: &Config) -> Self {
-        let receivers = config.sources.iter().map(|(name, source)| {
-            (name.clone(), ArcSwap::from_pointee(source.receiver(inbox, name)))
-        });
-        Self(receivers.collect())
-    }
+/// Where each running worker posts.
+#[derive(Default)]
+pub(super) struct Forwards(BTreeMap<String, Arc<ArcSwap<Forward>>>);
 
-    pub(super) fn reload(&self, inbox: &Inbox, config: &Config) {
-        for (name, receiver) in &self.0 {
-            if let Some(source) = config.sources.get(name) {
-                receiver.store(source.receiver(inbox, name).into());
+impl Forwards {
+    /// Returns the workers that are still to start. Each source has its own, so that an app that
+    /// hangs holds up only its own events.
+    pub(super) fn load(&mut self, inbox: &Inbox, config: &Config) -> Vec<Worker> {
+        let mut workers = Vec::new();
+        for (name, source) in &config.sources {
+            match (self.0.get(name), source.forward.clone()) {
+                (Some(current), Some(new)) => current.store(new.into()),
+                (Some(_), None) => {
+                    tracing::warn!(source = name, "forwarding goes on until a restart")
+                }
+                (None, None) => {
+                    tracing::info!(source = name, "no `forward`: events wait for another worker")
+                }
+                (None, Some(new)) => {
+                    let forward = Arc::new(ArcSwap::from_pointee(new));
+                    self.0.insert(name.clone(), forward.clone());
+                    let worker = inbox.worker().on(name, "*", move |event: Event| {
+                        let forward = forward.load_full();
+                        async move { forward.post(event).await }
+                    });
+                    workers.push(
+                        config.handler_timeout.into_iter().fold(worker, Worker::handler_timeout),
+                    );
+                }
             }
         }
-        if !self.0.keys().eq(config.sources.keys()) {
-            tracing::warn!("sources were added or removed, which takes a restart");
-        }
-        tracing::info!("reloaded secrets and credentials");
+        workers
+    }
+}
+
+impl Routes {
+    pub(super) fn load(&self, inbox: &Inbox, config: &Config) {
+        let receivers = config
+            .sources
+            .iter()
+            .map(|(name, source)| (name.clone(), source.receiver(inbox, name)));
+        self.0.store(Arc::new(receivers.collect()));
     }
 
     pub(super) async fn answer(&self, request: Request<Incoming>) -> Response<Bytes> {
@@ -39,14 +66,16 @@ impl Routes {
             return Response::new("ok\n".into());
         }
         let name = path.strip_prefix("/webhooks/");
-        if let Some(receiver) = name.and_then(|name| self.0.get(name)) {
-            return receiver.load_full().receive(request).await;
+        if let Some(receiver) = name.and_then(|name| self.0.load().get(name).cloned()) {
+            return receiver.receive(request).await;
         }
         if let Some(name) = name {
-            tracing::warn!(status = 404, source = format!("{name:.64}"), "there is no such source");
+            tracing::warn!(
+                status = 404,
+                source = format!("{:.64}", name.escape_default().to_string()),
+                "there is no such source"
+            );
         }
-        let mut response = Response::new("Not Found".into());
-        *response.status_mut() = StatusCode::NOT_FOUND;
-        response
+        super::server::not_found()
     }
 }

@@ -1,4 +1,7 @@
-use crate::harness::{App, SHOP, Site, eventually};
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
+
+use crate::harness::{App, SHOP, Site, eventually, outcome};
 
 #[test]
 fn a_senders_control_characters_never_reach_the_terminal() {
@@ -58,4 +61,75 @@ fn a_mistyped_path_is_an_error_and_not_a_new_inbox() {
         let (code, message) = site.run("events list --store sqlite:typo.db");
         assert!(code == 2 && message.contains("there is no such file"), "{message}");
     }
+}
+
+#[test]
+fn show_prints_the_event_for_people_and_for_scripts() {
+    let site = Site::new(SHOP);
+    let body = b"line\n\x1b[2J\xE9";
+    site.write("body", body);
+    let serve = site.serve();
+    serve.send("--type a --id e1 --body etc/body");
+    let show = |words: &str| {
+        site.command(&format!("events show --store sqlite:etc/inbox.db --source shop {words}"))
+            .output()
+            .unwrap()
+    };
+
+    let (code, text) = outcome(show("--id e1"));
+    let fingerprint = site.events()[0]["verified_by"].as_str().unwrap().to_owned();
+    assert!(
+        code == 0 && text.contains(&fingerprint) && text.ends_with("line\n\\u{1b}[2J\u{fffd}\n"),
+        "{text}"
+    );
+    assert!(site.log().contains(&fingerprint));
+    assert!(outcome(show("--id e1 --json")).1.contains(r#""body_base64":"bGluZQobWzJK6Q==""#));
+    assert_eq!(show("--id e1 --raw").stdout, body);
+    assert_eq!(outcome(show("--id e2")).0, 1);
+}
+
+#[test]
+fn bulk_changes_need_a_filter_and_can_be_tried_first() {
+    let site = Site::new(&SHOP.replace("lobyco", "x-loyalty"));
+    let _serve = site.serve();
+    let run = |words: &str| site.run(&format!("{words} --store sqlite:etc/inbox.db"));
+    let line = |id, member| format!(r#"{{"id":"{id}","type":"a.b","data":"{member}"}}"#);
+    site.write(
+        "missed",
+        format!("\u{feff}{}\r\n\r\n{}\r\n{}\r\n", line(1, "ann"), line(2, "bo"), line(1, "ann")),
+    );
+    assert_eq!(
+        run("events import --source shop --sender x-loyalty etc/missed").1,
+        "2 imported, 1 already there\n"
+    );
+    assert_eq!(site.events()[0]["origin"], "imported");
+
+    for refused in ["events erase", "events retry --dry-run", "events erase --text="] {
+        assert_eq!(run(refused).0, 2, "{refused}");
+    }
+    assert_eq!(run("events erase --text ann --dry-run").1, "1 matched, 1 would be erased\n");
+    assert_eq!(site.states(), ["pending", "pending"]);
+    assert_eq!(run("events erase --text ann --since 1h").1, "1 matched, 1 erased\n");
+    assert!(run("events retry --type a.*").1.starts_with("2 matched, 1 retried; 1 are"));
+    assert_eq!(run("events list --json --until 2020-01-01").1, "");
+
+    let table = run("status").1;
+    assert_eq!(
+        table.lines().nth(1).unwrap().split_whitespace().take(6).collect::<Vec<_>>(),
+        ["shop", "1", "0", "0", "0", "1"]
+    );
+}
+
+#[test]
+fn tail_prints_what_arrives_after_it_starts() {
+    let site = Site::new(SHOP);
+    let serve = site.serve();
+    serve.send("--type a --id before");
+    let mut tail = site.command("events tail --json --store sqlite:etc/inbox.db");
+    let mut tail = tail.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    BufReader::new(tail.stderr.take().unwrap()).read_line(&mut String::new()).unwrap();
+    serve.send("--type a --id after");
+    let first = BufReader::new(tail.stdout.take().unwrap()).lines().next();
+    tail.kill().and_then(|()| tail.wait()).unwrap();
+    assert!(first.unwrap().unwrap().contains(r#""id":"after""#));
 }

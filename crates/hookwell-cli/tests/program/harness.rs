@@ -45,12 +45,27 @@ impl Site {
     }
 
     pub(crate) fn serve(&self) -> Serve<'_> {
+        self.serve_with("--log info")
+    }
+
+    pub(crate) fn serve_with(&self, options: &str) -> Serve<'_> {
         let log = File::create(self.0.path().join("log")).unwrap();
-        let process = self.command("serve --config etc/hookwell.toml").stderr(log).spawn().unwrap();
+        let process = self
+            .command(&format!("serve --config etc/hookwell.toml {options}"))
+            .stderr(log)
+            .spawn()
+            .unwrap();
         let mut serve = Serve { site: self, process, url: String::new() };
         eventually(|| self.log().contains("listening on") || self.log().contains("error"));
         let log = self.log();
-        serve.url = log.split("listening on ").nth(1).expect(&log).lines().next().unwrap().into();
+        serve.url = log
+            .split("listening on ")
+            .nth(1)
+            .expect(&log)
+            .split(['\n', '"'])
+            .next()
+            .unwrap()
+            .into();
         serve
     }
 

@@ -6,5 +6,6 @@ mod config;
 mod credentials;
 mod events;
 mod harness;
+mod play;
 mod serve;
 mod stores;

@@ -1,3 +1,5 @@
+use std::io::Write;
+
 use hookwell_testkit::TestSender;
 
 use crate::harness::{App, SHOP, Site, eventually};
@@ -117,5 +119,62 @@ fn sighup_reloads_secrets_and_credentials_and_a_bad_reload_changes_nothing() {
     assert_eq!(
         [send(OTHER_KEY, new), send(OTHER_KEY, old), send(TestSender::SECRET, new)],
         [200, 401, 401]
+    );
+}
+
+#[test]
+fn a_source_added_by_sighup_is_received_and_forwarded() {
+    let app = App::start(Some(200));
+    let site = Site::new(&SHOP.replace("shop", "till"));
+    let serve = site.serve();
+    site.configure(&format!("{SHOP}forward = '{}'", app.url));
+    serve.signal("HUP");
+    eventually(|| site.log().contains("reloaded"));
+    assert_eq!(serve.send("--type a"), 200);
+    eventually(|| site.states() == ["done"]);
+}
+
+#[test]
+fn a_forward_can_be_signed_as_standard_webhooks() {
+    let app = App::start(Some(200));
+    let site = Site::new(&format!(
+        "{SHOP}forward = '{}'\nforward_secrets = [{{ file = 'app.key' }}]",
+        app.url
+    ));
+    site.write("app.key", format!("whsec_{OTHER_KEY}\n"));
+    let serve = site.serve();
+    serve.send("--type a");
+    eventually(|| !app.seen().is_empty());
+
+    let (headers, body) = app.seen().remove(0);
+    let (mut head, ()) = http::Request::new(()).into_parts();
+    head.headers = headers;
+    let delivery = hookwell::verify::Delivery::new(&head, &body, hookwell::Timestamp::now());
+    hookwell::senders::standard_webhooks(OTHER_KEY).unwrap().authenticate(&delivery).unwrap();
+}
+
+#[test]
+fn metrics_have_an_address_of_their_own_and_logs_can_be_json() {
+    let site = Site::new(&format!("metrics = '127.0.0.1:0'\n{SHOP}"));
+    let serve = site.serve_with("--log-format json");
+    serve.send("--type a.b --id e1");
+    let get = |address: &str| {
+        let mut stream = std::net::TcpStream::connect(address).unwrap();
+        stream.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").unwrap();
+        std::io::read_to_string(stream).unwrap()
+    };
+    let log = site.log();
+    let address = log.split("metrics are at http://").nth(1).unwrap().split('/').next().unwrap();
+    eventually(|| get(address).contains("hookwell_backlog{source=\"shop\"} 1"));
+    assert!(get(address).contains("hookwell_answer_seconds_bucket{source=\"shop\",le=\"+Inf\"} 1"));
+    assert!(get(&serve.url["http://".len()..]).contains(" 404 "));
+
+    let lines: Vec<serde_json::Value> =
+        log.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    assert!(
+        lines
+            .iter()
+            .any(|it| it["id"] == "e1" && it["type"] == "a.b" && it["span"]["source"] == "shop"),
+        "{log}"
     );
 }

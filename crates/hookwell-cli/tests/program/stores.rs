@@ -54,6 +54,13 @@ fn serve_and_every_events_command_work_on_postgres_and_redis() {
         eventually(|| events("list --state done").1.contains("e1"));
         assert_eq!(events("retry --source shop --id e1").0, 0);
         eventually(|| app.seen().len() == 2);
+        assert!(events("show --source shop --id e1").1.contains("verified_by"));
+        let mut status = site.command("status --json");
+        assert!(
+            outcome(status.env("HOOKWELL_STORE", &url).output().unwrap())
+                .1
+                .contains(r#""source":"shop""#)
+        );
         assert_eq!(events("erase --source shop --id e1").0, 0);
         assert_eq!(events("retry --source shop --id e1").0, 1);
         assert!(!site.log().contains("hunter2"));

@@ -110,7 +110,7 @@ end
 local function record(event)
   return {
     envelope(event.key), event.position, event.state, event.attempts, event.time, event.error,
-    event.duplicate_of,
+    event.duplicate_of, event.has_payload and 1 or 0,
   }
 end
 

@@ -151,7 +151,8 @@ impl Subject {
     }
 
     async fn get(&self, event: &Event) -> Option<(Record, Option<Payload>)> {
-        self.0.get(event.key()).await.unwrap()
+        let found = self.0.get(event.key()).await.unwrap();
+        found.inspect(|(record, payload)| assert_eq!(record.has_payload, payload.is_some()))
     }
 
     async fn record(&self, event: &Event) -> Record {

@@ -1,17 +1,15 @@
 //! Credentials that are the same on every request.
 
-use std::fmt;
-
 use async_trait::async_trait;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_PAD_INDIFFERENT;
 use http::header::{AUTHORIZATION, HeaderMap, HeaderName};
-use sha2::{Digest, Sha256};
-use subtle::{Choice, ConstantTimeEq};
+use subtle::Choice;
 
 use super::Credentials;
+use crate::secret::{self, Expected};
 use crate::verify::{Rejection, RejectionKind};
-use crate::{SetupError, Timestamp, secret};
+use crate::{SetupError, Timestamp};
 
 /// HTTP Basic: a user and a password.
 #[derive(Clone, Debug)]
@@ -119,25 +117,5 @@ fn require(matches: Choice, otherwise: &'static str) -> Result<(), Rejection> {
     match bool::from(matches) {
         true => Ok(()),
         false => Err(Rejection::new(RejectionKind::Credentials, otherwise)),
-    }
-}
-
-/// The hash of a secret. Comparing hashes hides the secret's length as well as its bytes.
-#[derive(Clone)]
-struct Expected([u8; 32]);
-
-impl Expected {
-    fn new(secret: &str) -> Self {
-        Self(Sha256::digest(secret).into())
-    }
-
-    fn matches(&self, given: &[u8]) -> Choice {
-        Sha256::digest(given).as_slice().ct_eq(&self.0)
-    }
-}
-
-impl fmt::Debug for Expected {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("<secret>")
     }
 }

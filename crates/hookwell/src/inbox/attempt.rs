@@ -7,14 +7,13 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout_at};
 use tracing::Instrument;
 
-use super::Inbox;
+use super::{Busy, Inbox};
 use crate::lock;
 use crate::store::{EventKey, Lease, Outcome, Report};
-use crate::text::{Quoted, cut};
+use crate::text::{cut, loggable};
 
 /// The time that a handler has. Make it just before asking the store for the lease.
 #[derive(Clone, Copy, Debug)]
@@ -49,23 +48,24 @@ pub(crate) struct Attempt {
     inbox: Inbox,
     lease: Lease,
     term: Term,
+    _busy: Busy,
 }
 
 impl Inbox {
     pub(crate) fn attempt(&self, lease: Lease, term: Term) -> Attempt {
-        *lock(&self.shared.attempts.by_event).entry(lease.key).or_default() += 1;
-        Attempt { inbox: self.clone(), lease, term }
+        *lock(&self.shared.attempts).entry(lease.key).or_default() += 1;
+        Attempt { inbox: self.clone(), lease, term, _busy: self.busy() }
     }
 
     /// Whether this process is handling the event, or has and the store does not know yet. After
     /// an outage the store would lease it again.
     pub(crate) fn is_attempting(&self, key: EventKey) -> bool {
-        lock(&self.shared.attempts.by_event).contains_key(&key)
+        lock(&self.shared.attempts).contains_key(&key)
     }
 
     /// Every event for which [`is_attempting`](Self::is_attempting) holds.
     pub(crate) fn attempting(&self) -> HashSet<EventKey> {
-        lock(&self.shared.attempts.by_event).keys().copied().collect()
+        lock(&self.shared.attempts).keys().copied().collect()
     }
 }
 
@@ -96,27 +96,23 @@ impl Attempt {
         let report = Report { lease: self.lease, outcome };
         let mut pause = Duration::from_millis(100);
         while let Err(error) = self.inbox.shared.reports.submit(report.clone()).await {
-            tracing::warn!(error = %Quoted(&error.to_string()), "could not record an outcome");
+            tracing::warn!(error = &*loggable(&error.to_string()), "could not record an outcome");
             // An expired lease brings the event back, as a failure would. Success has no stand-in.
             if report.outcome != Outcome::Done && self.term.asked_at.elapsed() > self.term.lease() {
                 return;
             }
             sleep(pause).await;
-            pause = (pause * 2).min(Duration::from_secs(2));
+            pause = (pause * 2).min(Duration::from_secs(1));
         }
     }
 }
 
 impl Drop for Attempt {
     fn drop(&mut self) {
-        let attempts = &self.inbox.shared.attempts;
-        let mut by_event = lock(&attempts.by_event);
+        let mut by_event = lock(&self.inbox.shared.attempts);
         match by_event.get_mut(&self.lease.key) {
             Some(count) if *count > 1 => *count -= 1,
             _ => drop(by_event.remove(&self.lease.key)),
-        }
-        if by_event.is_empty() {
-            attempts.emptied.notify_waiters();
         }
     }
 }
@@ -135,21 +131,5 @@ fn panic_message(panic: &(dyn Any + Send)) -> &str {
     formatted.or_else(|| panic.downcast_ref::<&str>().copied()).unwrap_or("(no message)")
 }
 
-/// The attempts that are alive in this process.
-#[derive(Default)]
-pub(super) struct Attempts {
-    by_event: Mutex<HashMap<EventKey, usize>>,
-    emptied: Notify,
-}
-
-impl Attempts {
-    pub(super) async fn none_left(&self) {
-        loop {
-            let emptied = self.emptied.notified();
-            if lock(&self.by_event).is_empty() {
-                return;
-            }
-            emptied.await;
-        }
-    }
-}
+/// How many attempts on each event are alive in this process.
+pub(super) type Attempts = Mutex<HashMap<EventKey, usize>>;

@@ -2,13 +2,14 @@
 //! request waits for nothing.
 
 use std::collections::{HashSet, VecDeque};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use tokio::sync::{Notify, oneshot};
 
 use super::{Shared, call_store};
-use crate::lock;
 use crate::store::{Claim, EventKey, NewEvent, Report, StoreError, StoreErrorKind};
+use crate::{lock, measure};
 
 const MAX_WRITES: usize = 512;
 /// A single larger write goes alone.
@@ -43,6 +44,7 @@ impl Write for NewEvent {
     }
 
     async fn commit(shared: &Shared, batch: &[Self]) -> Result<Vec<Claim>, StoreError> {
+        measure::batch("insert", batch.len());
         let claims = shared.store.insert(batch).await?;
         if claims.contains(&Claim::New) {
             shared.arrivals.send_replace(());
@@ -67,6 +69,7 @@ impl Write for Report {
     }
 
     async fn commit(shared: &Shared, batch: &[Self]) -> Result<Vec<bool>, StoreError> {
+        measure::batch("settle", batch.len());
         shared.store.settle(batch).await
     }
 }
@@ -75,12 +78,14 @@ type Reply<W> = oneshot::Sender<Result<<W as Write>::Answer, StoreError>>;
 
 pub(super) struct Queue<W: Write> {
     waiting: Mutex<VecDeque<(W, Reply<W>)>>,
+    /// Roughly the bytes queued since abandoned writes were last swept out.
+    unswept: AtomicUsize,
     filled: Notify,
 }
 
 impl<W: Write> Default for Queue<W> {
     fn default() -> Self {
-        Self { waiting: Mutex::default(), filled: Notify::new() }
+        Self { waiting: Mutex::default(), unswept: AtomicUsize::new(0), filled: Notify::new() }
     }
 }
 
@@ -92,7 +97,10 @@ impl<W: Write> Queue<W> {
         let (reply, answer) = oneshot::channel();
         let mut waiting = lock(&self.waiting);
         // While the store hangs, requests time out and their bodies must not pile up here.
-        while waiting.pop_front_if(|(_, reply)| reply.is_closed()).is_some() {}
+        if self.unswept.fetch_add(1024 + write.bytes(), Relaxed) > MAX_BYTES {
+            self.unswept.store(0, Relaxed);
+            waiting.retain(|(_, reply)| !reply.is_closed());
+        }
         waiting.push_back((write, reply));
         drop(waiting);
         self.filled.notify_one();

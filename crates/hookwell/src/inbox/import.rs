@@ -49,14 +49,12 @@ impl Import {
     /// An event whose id, type and time are read from its body as a delivery's would be. It fails
     /// if the body has no id. A test event is stored as a test, and never handled.
     pub fn from_body(scheme: &Scheme, body: impl Into<Bytes>) -> Result<Self, SetupError> {
-        let body = body.into();
-        let [id, event_type, occurred_at] =
-            scheme.body_fields(&body).map(Option::unwrap_or_default);
-        let origin = if scheme.is_test(&event_type) { Origin::Test } else { Origin::Imported };
+        let event = scheme.describe(&http::HeaderMap::new(), body.into());
+        let origin = if event.is_test { Origin::Test } else { Origin::Imported };
         Ok(Self {
-            occurred_at: occurred_at.parse().ok(),
+            occurred_at: event.occurred_at,
             origin,
-            ..Self::new(id, event_type, body)?
+            ..Self::new(event.id, event.event_type, event.body)?
         })
     }
 

@@ -2,12 +2,14 @@
 
 mod attempt;
 mod batch;
+mod gauges;
 mod import;
 mod prune;
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::panic::AssertUnwindSafe;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -34,13 +36,19 @@ pub struct Inbox {
     _tasks: Arc<JoinSet<()>>,
 }
 
+/// [`Inbox::drain`] waits while one of these exists.
+pub(crate) type Busy = watch::Receiver<()>;
+
 struct Shared {
     store: Box<dyn Store>,
     clock: Box<dyn Clock>,
     inserts: Queue<NewEvent>,
     reports: Queue<Report>,
     attempts: Attempts,
+    busy: watch::Sender<()>,
     arrivals: watch::Sender<()>,
+    /// Those that have gauges.
+    sources: Mutex<BTreeSet<String>>,
     runtime: Handle,
 }
 
@@ -66,7 +74,7 @@ impl Inbox {
         }
     }
 
-    /// The store, to list, retry or erase events.
+    /// The store, for an [`Operator`](crate::ops::Operator).
     pub fn store(&self) -> &dyn Store {
         &*self.shared.store
     }
@@ -77,7 +85,15 @@ impl Inbox {
     /// connections may still have some. Call this before the process exits, under a time-out: while
     /// the store is down, it keeps waiting.
     pub async fn drain(&self) {
-        self.shared.attempts.none_left().await;
+        self.shared.busy.closed().await;
+    }
+
+    pub(crate) fn busy(&self) -> Busy {
+        self.shared.busy.subscribe()
+    }
+
+    pub(crate) fn add_source(&self, source: &str) {
+        crate::lock(&self.shared.sources).insert(source.to_owned());
     }
 
     pub(crate) fn now(&self) -> Timestamp {
@@ -158,12 +174,15 @@ impl InboxBuilder {
             inserts: Queue::default(),
             reports: Queue::default(),
             attempts: Attempts::default(),
+            busy: watch::Sender::new(()),
             arrivals: watch::Sender::new(()),
+            sources: Mutex::default(),
             runtime: Handle::current(),
         });
         let mut tasks = JoinSet::new();
         tasks.spawn(batch::commit_forever::<NewEvent>(shared.clone()));
         tasks.spawn(batch::commit_forever::<Report>(shared.clone()));
+        tasks.spawn(gauges::forever(shared.clone()));
         tasks.spawn(prune::forever(shared.clone(), Retention { ids, bodies: bodies.min(ids) }));
         Inbox { shared, _tasks: Arc::new(tasks) }
     }

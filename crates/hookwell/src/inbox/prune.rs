@@ -5,7 +5,7 @@ use tokio::time::{Instant, sleep};
 
 use super::{Shared, call_store};
 use crate::store::Retention;
-use crate::text::Quoted;
+use crate::text::loggable;
 
 const INTERVAL: Duration = Duration::from_mins(1);
 /// Small, because intake waits while an embedded store prunes.
@@ -19,7 +19,10 @@ pub(super) async fn forever(shared: Arc<Shared>, retention: Retention) {
             Ok(dropped) if dropped >= BATCH => began.elapsed(),
             Ok(_) => INTERVAL,
             Err(error) => {
-                tracing::warn!(error = %Quoted(&error.to_string()), "could not prune old events");
+                tracing::warn!(
+                    error = &*loggable(&error.to_string()),
+                    "could not prune old events"
+                );
                 INTERVAL
             }
         };

@@ -1,17 +1,20 @@
 //! The status table.
 
 use bytes::Bytes;
-use http::header::{ALLOW, CONTENT_TYPE, HeaderValue, RETRY_AFTER};
+use http::header::{ALLOW, HeaderValue, RETRY_AFTER};
 use http::{Response, StatusCode};
+use tokio::time::Instant;
 
 use super::Receiver;
+use crate::measure;
 use crate::store::StoreError;
-use crate::text::Quoted;
+use crate::text::loggable;
 use crate::verify::{Rejection, RejectionKind};
 
 /// What to tell the sender.
 pub(super) enum Answer {
-    Acknowledge,
+    Stored,
+    Repeat,
     Handshake(Box<Response<Bytes>>),
     Refuse(Rejection),
 }
@@ -29,9 +32,16 @@ impl From<StoreError> for Rejection {
 }
 
 impl Receiver {
-    pub(super) fn respond(&self, answer: Answer) -> Response<Bytes> {
+    pub(super) fn respond(&self, answer: Answer, began: Instant) -> Response<Bytes> {
+        let (outcome, reason) = match &answer {
+            Answer::Stored => ("stored", "none"),
+            Answer::Repeat => ("repeat", "none"),
+            Answer::Handshake(_) => ("handshake", "none"),
+            Answer::Refuse(rejection) => ("refused", rejection.kind().as_str()),
+        };
+        measure::answer(&self.0.source, outcome, reason, began.elapsed());
         match answer {
-            Answer::Acknowledge => self.0.profile.acknowledgement.clone(),
+            Answer::Stored | Answer::Repeat => self.0.profile.acknowledgement.clone(),
             Answer::Handshake(reply) => {
                 tracing::info!("answered a handshake");
                 *reply
@@ -42,8 +52,8 @@ impl Receiver {
                 let status = if deferred { StatusCode::SERVICE_UNAVAILABLE } else { status };
                 tracing::warn!(
                     status = status.as_u16(),
-                    reason = %rejection.kind().as_str(),
-                    detail = %Quoted(rejection.detail()),
+                    reason = rejection.kind().as_str(),
+                    detail = &*loggable(rejection.detail()),
                     "refused a request",
                 );
                 let mut response = refusal(status);
@@ -81,12 +91,11 @@ impl Receiver {
     }
 }
 
-/// A response that says no more than its status.
+/// A response that says no more than its status. Xero wants even a 401 to have no body.
 pub(super) fn refusal(status: StatusCode) -> Response<Bytes> {
-    let mut response = Response::new(Bytes::from(status.canonical_reason().unwrap_or_default()));
+    let mut response = Response::new(Bytes::new());
     *response.status_mut() = status;
     let headers = response.headers_mut();
-    headers.insert(CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8"));
     match status {
         StatusCode::METHOD_NOT_ALLOWED => {
             headers.insert(ALLOW, HeaderValue::from_static("POST"));

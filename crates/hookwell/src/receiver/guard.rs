@@ -18,10 +18,10 @@ use super::intake::Intake;
 use super::{Receiver, log_claim};
 use crate::inbox::{Attempt, Cut, Term};
 use crate::store::{Claim, NewEvent, Origin, Outcome};
-use crate::text::Quoted;
+use crate::text::loggable;
 use crate::time::bounded;
 use crate::verify::{Rejection, RejectionKind};
-use crate::{Event, SetupError};
+use crate::{Event, SetupError, measure};
 
 /// A [`Receiver`] in front of a handler that the app already has. Mount it with an adapter crate.
 ///
@@ -66,10 +66,10 @@ impl Guard {
 
     /// For adapters: checks a request. It fails with the answer if the request ends there.
     pub async fn admit<B: Body>(&self, request: Request<B>) -> Result<Admitted, Response<Bytes>> {
-        let span = self.receiver.span();
-        match self.receiver.take_in(request).instrument(span.clone()).await {
-            Ok(intake) => Ok(Admitted { guard: self.clone(), intake, span }),
-            Err(answer) => Err(span.in_scope(|| self.receiver.respond(answer))),
+        let (span, began) = (self.receiver.span(), Instant::now());
+        match self.receiver.take_in(request, began).instrument(span.clone()).await {
+            Ok(intake) => Ok(Admitted { guard: self.clone(), intake, span, began }),
+            Err(answer) => Err(span.in_scope(|| self.receiver.respond(answer, began))),
         }
     }
 
@@ -77,7 +77,7 @@ impl Guard {
     async fn claim(&self, events: &[Event]) -> Result<(Event, Attempt), Answer> {
         let inbox = &self.receiver.0.inbox;
         let event = match events {
-            [] => return Err(Answer::Acknowledge),
+            [] => return Err(Answer::Repeat),
             [event] => event,
             _ => return Err(unavailable("the verifier found a batch, which its profile denies")),
         };
@@ -97,7 +97,7 @@ impl Guard {
             }
             claim @ (Claim::New | Claim::Repeat) => {
                 log_claim(event, claim);
-                Err(Answer::Acknowledge)
+                Err(if claim == Claim::New { Answer::Stored } else { Answer::Repeat })
             }
         }
     }
@@ -109,6 +109,7 @@ pub struct Admitted {
     guard: Guard,
     intake: Intake,
     span: Span,
+    began: Instant,
 }
 
 impl Admitted {
@@ -125,11 +126,13 @@ impl Admitted {
         H: FnOnce(Request<Bytes>) -> F,
         F: Future<Output = (StatusCode, R)>,
     {
-        let Self { guard, intake, span } = self;
+        let Self { guard, intake, span, began } = self;
         let (receiver, deadline) = (guard.receiver.clone(), intake.deadline);
         let (finish, finished) = oneshot::channel();
 
+        let busy = receiver.0.inbox.busy();
         let task = async move {
+            let _busy = busy;
             let _ = finish.send(handle(guard, intake, handler).await);
         };
         let answer = async move {
@@ -138,10 +141,11 @@ impl Admitted {
                 Ok(Err(_)) => Err(unavailable("the handler's task was cancelled")),
                 Err(too_slow) => Err(too_slow.into()),
             };
-            let Handled { response, recorded } = handled.map_err(|a| receiver.respond(a))?;
+            let Handled { response, recorded } = handled.map_err(|a| receiver.respond(a, began))?;
             // The next copy should find the outcome, but a failing store must not hold up a 2xx.
             let patience = deadline.0.min(Instant::now() + Duration::from_secs(1));
             let _ = timeout_at(patience, recorded).await;
+            measure::answer(&receiver.0.source, "guarded", "none", began.elapsed());
             response.map_err(refusal)
         };
         (task.instrument(span.clone()), answer.instrument(span))
@@ -166,7 +170,7 @@ where
 {
     let Intake { head, body, events, charge: _charge, .. } = intake;
     let (event, attempt) = guard.claim(&events).await?;
-    let request = verified_request(head, body, event.clone());
+    let (request, began) = (verified_request(head, body, event.clone()), Instant::now());
 
     let (response, error) = match attempt.run(async { handler(request).await }).await {
         Ok((status, response)) if status.is_success() => (Ok(response), None),
@@ -179,9 +183,14 @@ where
         }
     };
     let outcome = error.map_or(Outcome::Done, |error| {
-        tracing::error!(id = %Quoted(event.id()), error = %Quoted(&error), "a guarded handler failed");
+        tracing::error!(
+            id = &*loggable(event.id()),
+            error = &*loggable(&error),
+            "a guarded handler failed"
+        );
         Outcome::Dead { error }
     });
+    measure::attempt(event.source(), outcome.state().as_str(), began.elapsed());
     Ok(Handled { response, recorded: Box::pin(attempt.record(outcome)) })
 }
 

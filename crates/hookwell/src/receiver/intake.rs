@@ -53,8 +53,12 @@ struct Claimant {
 
 impl Receiver {
     /// Fails with the answer to a request that ends here.
-    pub(super) async fn take_in<B: Body>(&self, request: Request<B>) -> Result<Intake, Answer> {
-        let deadline = Deadline(Instant::now() + bounded(self.0.profile.deadline) * 4 / 5);
+    pub(super) async fn take_in<B: Body>(
+        &self,
+        request: Request<B>,
+        began: Instant,
+    ) -> Result<Intake, Answer> {
+        let deadline = Deadline(began + bounded(self.0.profile.deadline) * 4 / 5);
         let now = self.0.inbox.now();
         let (mut head, body) = request.into_parts();
         let mut body = pin!(body);
@@ -68,6 +72,9 @@ impl Receiver {
         let (Claimant { tenant, verifier }, body, charge) = read?;
 
         let events = match verifier.verify(&Delivery::new(&head, &body, now))? {
+            Verdict::Events(_) if head.method != Method::POST => {
+                return Err(not_a_post(&head.method).into());
+            }
             Verdict::Events(events) => events,
             Verdict::Reply(reply) => return Err(Answer::Handshake(Box::new(reply))),
         };
@@ -83,9 +90,10 @@ impl Receiver {
         now: Timestamp,
         deadline: Deadline,
     ) -> Result<(Claimant, Bytes, Charge), Rejection> {
-        if head.method != Method::POST {
-            let detail = format!("the method is {}, not POST", head.method);
-            return Err(Rejection::new(RejectionKind::Method, detail));
+        if head.method != Method::POST
+            && !(head.method == Method::GET && self.0.profile.shakes_hands_by_get)
+        {
+            return Err(not_a_post(&head.method));
         }
         let mut charge = self.0.budget.admit()?;
         sign_in(self.0.credentials.as_deref(), &mut head.headers, now, deadline).await?;
@@ -147,6 +155,10 @@ impl Receiver {
         });
         Event::from_parts(envelope, Payload { headers: kept.collect(), body: verified.body })
     }
+}
+
+fn not_a_post(method: &Method) -> Rejection {
+    Rejection::new(RejectionKind::Method, format!("the method is {method}, not POST"))
 }
 
 /// Checks credentials, and marks secret headers as sensitive: those are never stored, and whoever

@@ -7,6 +7,7 @@ mod guard;
 mod intake;
 mod tenants;
 
+use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
 
@@ -15,6 +16,7 @@ use bytes::Bytes;
 use futures_util::future::try_join_all;
 use http::{Request, Response};
 use http_body::Body;
+use tokio::time::Instant;
 use tracing::{Instrument, Span};
 
 use self::answer::Answer;
@@ -23,7 +25,7 @@ pub use self::guard::{Admitted, Guard};
 pub use self::tenants::{Tenant, Tenants};
 use crate::credentials::Credentials;
 use crate::store::{Claim, NewEvent};
-use crate::text::Quoted;
+use crate::text::loggable;
 use crate::verify::{Profile, Rejection, Verifier};
 use crate::{Event, Inbox, Timestamp};
 
@@ -35,7 +37,7 @@ use crate::{Event, Inbox, Timestamp};
 /// |---|---|
 /// | Stored, or a repeat | 200, or the sender's own acknowledgement |
 /// | Bad credentials or signature; signed time outside the window | 401 |
-/// | Not a `POST` | 405 |
+/// | Not a `POST`, and not the sender's handshake | 405 |
 /// | The body stalls or breaks off | 408 |
 /// | The body is over the limit | 413 |
 /// | Too many requests or bytes in flight | 429 with `Retry-After` |
@@ -84,6 +86,7 @@ impl Inbox {
     }
 
     fn receiver_with(&self, source: String, profile: Profile, keys: Keys) -> Receiver {
+        self.add_source(&source);
         Receiver(Arc::new(Settings {
             inbox: self.clone(),
             source,
@@ -126,23 +129,30 @@ impl Receiver {
     /// The future may be dropped at any point: the event is then either stored whole or not at all.
     pub async fn receive<B: Body>(&self, request: Request<B>) -> Response<Bytes> {
         let answer = async {
-            let (Ok(answer) | Err(answer)) = self.store(request).await;
-            self.respond(answer)
+            let began = Instant::now();
+            let (Ok(answer) | Err(answer)) = self.store(request, began).await;
+            self.respond(answer, began)
         };
         answer.instrument(self.span()).await
     }
 
-    async fn store<B: Body>(&self, request: Request<B>) -> Result<Answer, Answer> {
-        let intake = self.take_in(request).await?;
+    async fn store<B: Body>(&self, request: Request<B>, began: Instant) -> Result<Answer, Answer> {
+        let mut intake = self.take_in(request, began).await?;
+        if intake.events.len() > 1 {
+            // Each copy within a batch would take a commit of its own.
+            let mut seen = HashSet::new();
+            intake.events.retain(|event| seen.insert(event.key()));
+        }
         let stored = intake
             .events
             .iter()
             .map(|event| self.0.inbox.insert(NewEvent { event: event.clone(), lease_for: None }));
         let claims = intake.deadline.bound("the store", try_join_all(stored)).await?;
-        for (event, claim) in intake.events.iter().zip(claims.map_err(Rejection::from)?) {
+        let claims = claims.map_err(Rejection::from)?;
+        for (event, &claim) in intake.events.iter().zip(&claims) {
             log_claim(event, claim);
         }
-        Ok(Answer::Acknowledge)
+        Ok(if claims.contains(&Claim::New) { Answer::Stored } else { Answer::Repeat })
     }
 
     fn span(&self) -> Span {
@@ -159,9 +169,9 @@ impl fmt::Debug for Receiver {
 
 fn log_claim(event: &Event, claim: Claim) {
     tracing::info!(
-        id = %Quoted(event.id()),
-        r#type = %Quoted(event.event_type()),
-        tenant = event.tenant().map(Quoted).map(tracing::field::display),
+        id = &*loggable(event.id()),
+        r#type = &*loggable(event.event_type()),
+        tenant = event.tenant().map(loggable).as_deref(),
         "{}",
         if claim == Claim::Repeat { "acknowledged a repeat" } else { "stored an event" },
     );

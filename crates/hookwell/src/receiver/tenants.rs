@@ -8,7 +8,7 @@ use http::request::Parts;
 use percent_encoding::percent_decode_str;
 
 use crate::credentials::Credentials;
-use crate::text::{Quoted, with_causes};
+use crate::text::{loggable, with_causes};
 use crate::verify::{Rejection, RejectionKind, Verifier, json};
 
 type Found = Result<Option<Tenant>, Box<dyn Error + Send + Sync>>;
@@ -86,7 +86,7 @@ impl Tenants {
             name.ok_or_else(|| unknown(format!("no tenant is named in {:?}", self.named_in)))?;
         match (self.lookup)(name.clone()).await {
             Ok(Some(tenant)) => Ok(tenant),
-            Ok(None) => Err(unknown(format!("there is no tenant {}", Quoted(&name)))),
+            Ok(None) => Err(unknown(format!("there is no tenant {:?}", loggable(&name)))),
             Err(error) => {
                 let detail = format!("the tenant lookup failed: {}", with_causes(&*error));
                 Err(Rejection::new(RejectionKind::Unavailable, detail))

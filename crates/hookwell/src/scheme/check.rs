@@ -11,19 +11,12 @@ impl Scheme {
     pub(super) fn check(&self) -> Result<Message, String> {
         let message = Message::parse(&self.message)?;
         self.signature.check()?;
+        self.own_headers().try_for_each(|name| header_name(name).map(drop))?;
         if !message.has(&Part::Body) {
             return Err("the message must hold {body}, or anyone could change the event".into());
         }
-        match (self.signature.has_timestamp(), message.has(&Part::Timestamp)) {
-            (true, false) => {
-                return Err("it checks a time that it does not sign: add {timestamp}".into());
-            }
-            (false, true) => {
-                return Err("the message holds {timestamp}, but nothing says where that is".into());
-            }
-            _ => {}
-        }
-        if let Some(name) = self.id.as_ref().and_then(Field::header_name)
+        self.check_time(&message)?;
+        if let Some(name) = self.id.iter().flat_map(Field::header_names).next()
             && !message.has(&Part::Header(header_name(name)?))
         {
             return Err(format!(
@@ -31,25 +24,67 @@ impl Scheme {
                  the sender signs it, or else give it as the unsigned id"
             ));
         }
+        if self.profile.batches && self.id.iter().flat_map(Field::header_names).next().is_some() {
+            return Err(
+                "one id in a header would make a whole batch one event: take ids from the body"
+                    .into(),
+            );
+        }
+        match &self.public_url {
+            None if message.has(&Part::Url) => {
+                Err("it signs the URL, so it needs the public URL".into())
+            }
+            Some(url) if !url.is_valid() => {
+                Err("the public URL must be like https://example.com".into())
+            }
+            _ => Ok(message),
+        }
+    }
 
-        self.own_headers().try_for_each(|name| header_name(name).map(drop))?;
-        Ok(message)
+    fn check_time(&self, message: &Message) -> Result<(), String> {
+        if self.signature.has_timestamp() && self.timestamp.is_some() {
+            return Err("it gives two places for the signed time".into());
+        }
+        // A time in the body is signed along with the body.
+        match (
+            self.signature.has_timestamp() || self.timestamp_header().is_some(),
+            message.has(&Part::Timestamp),
+        ) {
+            (true, false) => {
+                Err("it checks a time that it does not sign: add {timestamp} to the message".into())
+            }
+            (false, true) => {
+                Err("the message holds {timestamp}, but nothing says which header has it".into())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn timestamp_header(&self) -> Option<&str> {
+        self.timestamp.as_ref()?.header_names().next()
     }
 
     /// What the sender expects of a receiver.
     pub fn profile(&self) -> Profile {
         let mut profile = self.profile.clone();
-        profile.kept_headers.extend(self.own_headers().filter_map(|name| header_name(name).ok()));
+        for name in self.own_headers() {
+            let renamed = self
+                .quirks
+                .header_prefixes()
+                .and_then(|(usual, other)| Some(other.to_owned() + name.strip_prefix(usual)?));
+            let names = [Some(name), renamed.as_deref()].into_iter().flatten();
+            profile.kept_headers.extend(names.filter_map(|name| header_name(name).ok()));
+        }
         profile
     }
 
     /// The headers that say something about the event.
     fn own_headers(&self) -> impl Iterator<Item = &str> {
-        let fields = [&self.id, &self.event_type, &self.occurred_at];
-        let described = fields.into_iter().flatten().filter_map(Field::header_name);
+        let fields = [&self.id, &self.event_type, &self.occurred_at, &self.timestamp];
+        let described = fields.into_iter().flatten().flat_map(Field::header_names);
         let echoed = self.echoes.iter().map(|(name, _)| *name);
         let all = described.chain(self.unsigned_id.as_deref()).chain(echoed);
-        all.filter(|&name| name != self.signature.name())
+        all.filter(|name| !name.eq_ignore_ascii_case(self.signature.name()))
     }
 }
 

@@ -1,12 +1,16 @@
 //! Reading and writing the header that carries the signature.
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD_PAD_INDIFFERENT as BASE64;
 use http::HeaderMap;
+use smallvec::SmallVec;
 
 use super::check::header_name;
-use super::keys::Tag;
-use crate::verify::{Rejection, RejectionKind};
+use super::keys::{Algorithm, Tag};
+use super::message::{malformed, missing};
+use crate::verify::Rejection;
 
-/// The layout of the header that carries hex signatures.
+/// The layout of the header that carries signatures. They are hex unless it says otherwise.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct SignatureHeader {
@@ -14,7 +18,11 @@ pub struct SignatureHeader {
     prefix: String,
     separator: Option<String>,
     timestamp_prefix: Option<String>,
-    exact: bool,
+    /// The prefix of Ed25519 signatures in a list that also has others.
+    ed25519_prefix: Option<&'static str>,
+    is_base64: bool,
+    is_exact: bool,
+    signs_once: bool,
 }
 
 impl SignatureHeader {
@@ -25,7 +33,10 @@ impl SignatureHeader {
             prefix: prefix.to_owned(),
             separator: None,
             timestamp_prefix: None,
-            exact: false,
+            ed25519_prefix: None,
+            is_base64: false,
+            is_exact: false,
+            signs_once: false,
         }
     }
 
@@ -36,15 +47,32 @@ impl SignatureHeader {
         Self { separator: Some(separator.to_owned()), ..Self::single(name, prefix) }
     }
 
-    /// The entry with this prefix holds the signed time, in seconds since 1970.
+    /// The entry with this prefix holds the signed time.
     pub fn timestamp(mut self, prefix: &str) -> Self {
         self.timestamp_prefix = Some(prefix.to_owned());
         self
     }
 
+    /// Signatures are base64.
+    pub fn base64(mut self) -> Self {
+        self.is_base64 = true;
+        self
+    }
+
     /// Accepts one form only: the time, then a single lower-case signature, spaced as described.
     pub fn exact(mut self) -> Self {
-        self.exact = true;
+        self.is_exact = true;
+        self
+    }
+
+    /// The sender uses one key at a time, although the layout has room for more.
+    pub(crate) fn signs_once(mut self) -> Self {
+        self.signs_once = true;
+        self
+    }
+
+    pub(crate) fn ed25519(mut self, prefix: &'static str) -> Self {
+        self.ed25519_prefix = Some(prefix);
         self
     }
 
@@ -54,6 +82,10 @@ impl SignatureHeader {
 
     pub(super) fn has_timestamp(&self) -> bool {
         self.timestamp_prefix.is_some()
+    }
+
+    pub(super) fn has_room_for_several(&self) -> bool {
+        self.separator.is_some() && !self.is_exact && !self.signs_once
     }
 
     pub(super) fn check(&self) -> Result<(), String> {
@@ -67,56 +99,91 @@ impl SignatureHeader {
         }
     }
 
-    pub(super) fn read<'a>(&self, headers: &'a HeaderMap) -> Result<Offered<'a>, Rejection> {
+    pub(super) fn read<'a>(
+        &self,
+        headers: &'a HeaderMap,
+        algorithm: Algorithm,
+    ) -> Result<Offered<'a>, Rejection> {
         let lines = headers.get_all(&self.name);
-        if lines.iter().next().is_none() {
-            let detail = format!("the header {} is missing", self.name);
-            return Err(Rejection::new(RejectionKind::MissingSignature, detail));
-        }
-
-        let separator = self.separator.as_ref().map(|s| s.trim().bytes().next().unwrap_or(b' '));
-        let entries = lines.iter().flat_map(|line| {
-            line.as_bytes().split(move |&byte| Some(byte) == separator).map(<[u8]>::trim_ascii)
-        });
-        let mut offered = Offered { timestamp: None, tags: Vec::new() };
-        for entry in entries {
-            if let Some(prefix) = &self.timestamp_prefix
-                && let Some(time) = entry.strip_prefix(prefix.as_bytes())
-            {
-                if offered.timestamp.replace(time).is_some_and(|earlier| earlier != time) {
-                    return Err(self.malformed("holds two different times"));
-                }
-            } else if let Some(digits) = entry.strip_prefix(self.prefix.as_bytes()) {
-                offered.tags.extend(<Tag as hex::FromHex>::from_hex(digits).ok());
+        let separator =
+            self.separator.as_ref().map(|it| it.bytes().find(|&byte| byte != b' ').unwrap_or(b' '));
+        let mut offered = Offered { timestamp: None, tags: SmallVec::new() };
+        for line in lines.iter() {
+            let mut rest = line.as_bytes();
+            while let Some(at) = separator.and_then(|separator| memchr::memchr(separator, rest)) {
+                self.read_entry(&rest[..at], algorithm, &mut offered)?;
+                rest = &rest[at + 1..];
             }
+            self.read_entry(rest, algorithm, &mut offered)?;
         }
 
-        if self.has_timestamp() && offered.timestamp.is_none() {
-            return Err(self.malformed("holds no time"));
-        }
         if offered.tags.is_empty() {
-            return Err(self.malformed("holds no signature of 64 hex digits"));
+            let form = if self.is_base64 { "base64" } else { "hex" };
+            return Err(match lines.iter().next() {
+                None => missing(&self.name),
+                Some(_) => malformed(
+                    &self.name,
+                    &format!("holds no whole {algorithm} signature in {form}"),
+                ),
+            });
         }
-        if self.exact {
+        if self.has_timestamp() && offered.timestamp.is_none() {
+            return Err(malformed(&self.name, "holds no time"));
+        }
+        if self.is_exact {
             let time = String::from_utf8_lossy(offered.timestamp.unwrap_or_default());
             if !lines.iter().eq([&self.write(&time, &offered.tags)]) {
-                return Err(self.malformed("is not in the one form that this sender uses"));
+                return Err(malformed(&self.name, "is not in the one form that this sender uses"));
             }
         }
         Ok(offered)
     }
 
-    /// The header's value, with as many of `tags` as the layout has room for.
-    pub(super) fn write(&self, timestamp: &str, tags: &[Tag]) -> String {
-        let room = if self.separator.is_some() && !self.exact { tags.len() } else { 1 };
-        let time = self.timestamp_prefix.iter().map(|prefix| format!("{prefix}{timestamp}"));
-        let tags = tags.iter().take(room).map(|tag| format!("{}{}", self.prefix, hex::encode(tag)));
-        time.chain(tags).collect::<Vec<_>>().join(self.separator.as_deref().unwrap_or_default())
+    fn read_entry<'a>(
+        &self,
+        entry: &'a [u8],
+        algorithm: Algorithm,
+        offered: &mut Offered<'a>,
+    ) -> Result<(), Rejection> {
+        let after = |prefix: Option<&str>| entry.trim_ascii().strip_prefix(prefix?.as_bytes());
+        if let Some(time) = after(self.timestamp_prefix.as_deref()) {
+            if offered.timestamp.replace(time).is_some_and(|earlier| earlier != time) {
+                return Err(malformed(&self.name, "holds two different times"));
+            }
+        } else if let Some(text) = after(Some(&self.prefix)) {
+            offered.tags.extend(self.decode(algorithm, text));
+        } else if let Some(text) = after(self.ed25519_prefix) {
+            offered.tags.extend(self.decode(Algorithm::Ed25519, text));
+        }
+        Ok(())
     }
 
-    pub(super) fn malformed(&self, problem: &str) -> Rejection {
-        let detail = format!("the header {} {problem}", self.name);
-        Rejection::new(RejectionKind::MalformedSignature, detail)
+    fn decode(&self, algorithm: Algorithm, text: &[u8]) -> Option<Tag> {
+        let mut bytes = [0; Tag::ROOM];
+        let length = match self.is_base64 {
+            true => BASE64.decode_slice(text, &mut bytes).ok()?,
+            false => hex::decode_to_slice(text, bytes.get_mut(..text.len() / 2)?)
+                .map(|()| text.len() / 2)
+                .ok()?,
+        };
+        algorithm
+            .signature_lengths()
+            .contains(&length)
+            .then(|| Tag::new(algorithm, &bytes[..length]))
+    }
+
+    /// The header's value, with as many of `tags` as the layout has room for.
+    pub(super) fn write(&self, timestamp: &str, tags: &[Tag]) -> String {
+        let write = |tag: &Tag| {
+            let prefix = self.ed25519_prefix.filter(|_| tag.algorithm == Algorithm::Ed25519);
+            let text =
+                if self.is_base64 { BASE64.encode(tag.bytes()) } else { hex::encode(tag.bytes()) };
+            format!("{}{text}", prefix.unwrap_or(&self.prefix))
+        };
+        let time = self.timestamp_prefix.iter().map(|prefix| format!("{prefix}{timestamp}"));
+        let tags =
+            tags.iter().take(if self.has_room_for_several() { tags.len() } else { 1 }).map(write);
+        time.chain(tags).collect::<Vec<_>>().join(self.separator.as_deref().unwrap_or_default())
     }
 }
 
@@ -124,7 +191,7 @@ impl SignatureHeader {
 pub(super) struct Offered<'a> {
     /// As it was written, because that is what was signed.
     pub(super) timestamp: Option<&'a [u8]>,
-    pub(super) tags: Vec<Tag>,
+    pub(super) tags: SmallVec<[Tag; 2]>,
 }
 
 #[cfg(test)]
@@ -132,6 +199,7 @@ mod tests {
     use http::HeaderValue;
     use proptest::prelude::*;
 
+    use super::Algorithm::HmacSha256;
     use super::*;
 
     fn list() -> SignatureHeader {
@@ -153,7 +221,7 @@ mod tests {
         #[test]
         fn order_spacing_and_unknown_entries_do_not_matter(
             time: u64,
-            mut tags in prop::collection::vec(any::<Tag>(), 1..4),
+            mut tags in prop::collection::vec(any::<[u8; 32]>(), 1..4),
             noise in prop::collection::vec("(v0=|v1=|v11=|tt=|x)[g-zé=]{0,8}|", 0..4),
             spaces in prop::collection::vec("[ \t]{0,2}", 8),
             order: u64,
@@ -165,19 +233,20 @@ mod tests {
             let spaced = entries.iter().zip(&spaces).map(|(entry, s)| format!("{s}{entry}{s}"));
             let headers = headers(spaced.collect::<Vec<_>>().join(","));
 
-            let mut offered = list().read(&headers).unwrap();
-            offered.tags.sort();
+            let offered = list().read(&headers, HmacSha256).unwrap();
+            let mut found: Vec<_> = offered.tags.iter().map(Tag::bytes).collect();
+            found.sort();
             tags.sort();
-            prop_assert_eq!(offered.tags, tags);
+            prop_assert_eq!(found, tags);
             prop_assert_eq!(offered.timestamp.unwrap(), time.to_string().into_bytes());
         }
 
         #[test]
         fn reads_only_what_the_header_holds(value in NEARLY_VALID) {
-            if let Ok(offered) = list().read(&headers(&value)) {
+            if let Ok(offered) = list().read(&headers(&value), HmacSha256) {
                 let entries: Vec<_> = value.split(',').map(|e| e.trim().to_lowercase()).collect();
                 for tag in offered.tags {
-                    let entry = format!("v1={}", hex::encode(tag));
+                    let entry = format!("v1={}", hex::encode(tag.bytes()));
                     prop_assert!(entries.contains(&entry));
                 }
             }
@@ -190,12 +259,12 @@ mod tests {
                 time.starts_with("t=") && !time.contains(',') && !time.ends_with(' ')
                     && tag.len() == 64 && tag.chars().all(is_lower_hex)
             });
-            prop_assert_eq!(list().exact().read(&headers(&value)).is_ok(), exact);
+            prop_assert_eq!(list().exact().read(&headers(&value), HmacSha256).is_ok(), exact);
         }
 
         #[test]
         fn arbitrary_bytes_are_refused(bytes in prop::collection::vec(0x80_u8.., 0..80)) {
-            prop_assert!(list().read(&headers([b"t=1,v1=", &bytes[..]].concat())).is_err());
+            prop_assert!(list().read(&headers([b"t=1,v1=", &bytes[..]].concat()), HmacSha256).is_err());
         }
     }
 }

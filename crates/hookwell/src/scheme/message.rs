@@ -1,19 +1,30 @@
 //! The bytes that a sender signs.
 
-use http::{HeaderMap, HeaderName};
+use http::header::{AsHeaderName, HeaderMap, HeaderName};
+use smallvec::SmallVec;
 
 use super::check::header_name;
 use crate::verify::{Rejection, RejectionKind};
 
 #[derive(Debug)]
-pub(super) struct Message(Vec<Part>);
+pub(super) struct Message(pub(super) Vec<Part>);
 
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum Part {
     Text(String),
     Timestamp,
     Header(HeaderName),
+    Url,
     Body,
+}
+
+/// What the placeholders stand for in one request.
+#[derive(Clone, Copy)]
+pub(super) struct Values<'a> {
+    pub(super) headers: &'a HeaderMap,
+    pub(super) timestamp: &'a [u8],
+    pub(super) url: &'a str,
+    pub(super) body: &'a [u8],
 }
 
 impl Message {
@@ -30,11 +41,12 @@ impl Message {
             parts.push(match (name, name.strip_prefix("header:")) {
                 ("body", _) => Part::Body,
                 ("timestamp", _) => Part::Timestamp,
+                ("url", _) => Part::Url,
+                ("method", _) => Part::Text("POST".to_owned()),
                 (_, Some(header)) => Part::Header(header_name(header)?),
                 _ => {
-                    return Err(format!(
-                        "the message holds {{{name}}}; use {{body}}, {{timestamp}} or {{header:NAME}}"
-                    ));
+                    let known = "{body}, {timestamp}, {header:NAME}, {url} or {method}";
+                    return Err(format!("the message holds {{{name}}}: use {known}"));
                 }
             });
             template = rest;
@@ -46,44 +58,65 @@ impl Message {
         self.0.contains(part)
     }
 
+    pub(super) fn has_url_against_body(&self) -> bool {
+        self.0.windows(2).any(|pair| pair == [Part::Url, Part::Body])
+    }
+
     /// The message of one request, in pieces, so that the body is never copied.
     pub(super) fn pieces<'a>(
         &'a self,
-        headers: &'a HeaderMap,
-        timestamp: &'a [u8],
-        body: &'a [u8],
-    ) -> Result<Vec<&'a [u8]>, Rejection> {
-        let piece = |(index, part): (usize, &'a Part)| match part {
-            Part::Text(text) => Ok(text.as_bytes()),
-            Part::Timestamp => Ok(timestamp),
-            Part::Header(name) => signed_header(headers, name, self.0.get(index + 1)),
-            Part::Body => Ok(body),
-        };
-        self.0.iter().enumerate().map(piece).collect()
+        values: Values<'a>,
+    ) -> Result<SmallVec<[&'a [u8]; 8]>, Rejection> {
+        let mut pieces = SmallVec::new();
+        for (index, part) in self.0.iter().enumerate() {
+            pieces.push(match part {
+                Part::Text(text) => text.as_bytes(),
+                Part::Timestamp => values.timestamp,
+                Part::Url => values.url.as_bytes(),
+                Part::Body => values.body,
+                Part::Header(name) => {
+                    let value = signed_header(values.headers, name)?;
+                    // Or else `id.{"a":1.5}` would also verify as the id `id.{"a":1` with the body `5}`.
+                    if let Some(Part::Text(separator)) = self.0.get(index + 1)
+                        && holds(value, separator.as_bytes())
+                    {
+                        return Err(malformed(
+                            name,
+                            "holds the separator that follows it in the signed message",
+                        ));
+                    }
+                    value
+                }
+            });
+        }
+        Ok(pieces)
     }
 }
 
-fn signed_header<'a>(
-    headers: &'a HeaderMap,
-    name: &HeaderName,
-    next: Option<&Part>,
-) -> Result<&'a [u8], Rejection> {
-    let malformed = |problem: &str| {
-        Rejection::new(RejectionKind::MalformedSignature, format!("the header {name} {problem}"))
-    };
+fn holds(value: &[u8], separator: &[u8]) -> bool {
+    match separator {
+        [byte] => value.contains(byte),
+        _ => memchr::memmem::find(value, separator).is_some(),
+    }
+}
+
+pub(super) fn signed_header<N>(headers: &HeaderMap, name: N) -> Result<&[u8], Rejection>
+where
+    N: AsHeaderName + std::fmt::Display + Copy,
+{
     let mut values = headers.get_all(name).iter();
-    let value = values.next().ok_or_else(|| {
-        Rejection::new(RejectionKind::MissingSignature, format!("the header {name} is missing"))
-    })?;
+    let value = values.next().ok_or_else(|| missing(name))?;
     // A guarded handler might read the copy that was not verified.
     if values.any(|other| other != value) {
-        return Err(malformed("has two different values"));
-    }
-    // Otherwise `id.{"a":1.5}` would also verify as the id `id.{"a":1` with the body `5}`.
-    if let Some(Part::Text(separator)) = next
-        && memchr::memmem::find(value.as_bytes(), separator.as_bytes()).is_some()
-    {
-        return Err(malformed("holds the separator that follows it in the signed message"));
+        return Err(malformed(name, "has two different values"));
     }
     Ok(value.as_bytes())
+}
+
+pub(super) fn missing(header: impl std::fmt::Display) -> Rejection {
+    Rejection::new(RejectionKind::MissingSignature, format!("the header {header} is missing"))
+}
+
+pub(super) fn malformed(header: impl std::fmt::Display, problem: &str) -> Rejection {
+    Rejection::new(RejectionKind::MalformedSignature, format!("the header {header} {problem}"))
 }

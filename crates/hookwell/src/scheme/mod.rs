@@ -13,65 +13,109 @@
 //! # Ok::<(), hookwell::SetupError>(())
 //! ```
 
+mod asymmetric;
+mod authenticate;
 mod check;
+mod describe;
+mod diagnose;
+mod field;
 mod header;
 mod keys;
 mod message;
+mod quirks;
+mod reaction;
 mod sender;
 mod sign;
+mod summary;
+mod time;
+mod url;
 
 use std::time::Duration;
 
+pub use self::diagnose::Finding;
+pub use self::field::Field;
 pub use self::header::SignatureHeader;
-pub use self::keys::KeyEncoding;
+pub use self::keys::{Algorithm, KeyEncoding};
+pub(crate) use self::keys::{Key, Role};
+pub(crate) use self::quirks::{Echo, Quirks};
+pub use self::reaction::Reaction;
+pub(crate) use self::reaction::Retries;
 pub use self::sender::Sender;
-pub(crate) use self::sign::Echo;
 pub use self::sign::{Draft, SignError};
+pub use self::summary::Summary;
+pub use self::time::TimeFormat;
+use self::url::PublicUrl;
+pub(crate) use self::url::with_and_without_root;
 use crate::SetupError;
+use crate::secret::Expected;
 use crate::verify::Profile;
 
-/// How a sender signs with HMAC-SHA256, and where it puts an event's id, type and time.
+/// How a sender signs, and where it puts an event's id, type and time.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Scheme {
     name: String,
     signature: SignatureHeader,
     message: String,
+    algorithm: Algorithm,
     key_encoding: KeyEncoding,
+    key_prefix: String,
     key_length: Option<usize>,
+    timestamp: Option<Field>,
+    timestamp_format: TimeFormat,
     window: Duration,
+    public_url: Option<PublicUrl>,
     id: Option<Field>,
     unsigned_id: Option<String>,
+    changes_on_retry: Option<String>,
     event_type: Option<Field>,
     occurred_at: Option<Field>,
     test_type: Option<String>,
+
+    // Only presets set these.
+    pub(crate) profile: Profile,
+    pub(crate) quirks: &'static dyn Quirks,
+    pub(crate) verify_token: Option<Expected>,
+    retries: Retries,
+    occurred_at_format: TimeFormat,
     echoes: Vec<(&'static str, Echo)>,
-    profile: Profile,
 }
 
 impl Scheme {
-    /// A sender that signs `message`, which is literal text with these placeholders:
+    /// A sender that signs `message` with HMAC-SHA256. That is literal text with these placeholders:
     ///
     /// | Placeholder | Stands for |
     /// |---|---|
     /// | `{body}` | The raw body |
     /// | `{timestamp}` | The signed time, as the sender wrote it |
     /// | `{header:NAME}` | The value of that header |
+    /// | `{url}` | The [public URL](Self::public_url) |
+    /// | `{method}` | `POST` |
     pub fn new(name: &str, signature: SignatureHeader, message: &str) -> Self {
         Self {
             name: name.to_owned(),
             signature,
             message: message.to_owned(),
+            algorithm: Algorithm::HmacSha256,
             key_encoding: KeyEncoding::Text,
+            key_prefix: String::new(),
             key_length: None,
+            timestamp: None,
+            timestamp_format: TimeFormat::Seconds,
             window: Duration::from_mins(5),
+            public_url: None,
             id: None,
             unsigned_id: None,
+            changes_on_retry: None,
             event_type: None,
             occurred_at: None,
             test_type: None,
-            echoes: Vec::new(),
             profile: Profile::default(),
+            quirks: &quirks::Regular,
+            verify_token: None,
+            retries: Retries::AllBut2xx,
+            occurred_at_format: TimeFormat::Rfc3339,
+            echoes: Vec::new(),
         }
     }
 
@@ -80,9 +124,21 @@ impl Scheme {
         &self.name
     }
 
+    /// Default: [`Algorithm::HmacSha256`].
+    pub fn algorithm(mut self, algorithm: Algorithm) -> Self {
+        self.algorithm = algorithm;
+        self
+    }
+
     /// How a secret becomes a key. Default: [`KeyEncoding::Text`].
     pub fn key_encoding(mut self, encoding: KeyEncoding) -> Self {
         self.key_encoding = encoding;
+        self
+    }
+
+    /// A prefix that is no part of the key, such as `whsec_`. A secret may come with or without it.
+    pub fn key_prefix(mut self, prefix: &str) -> Self {
+        self.key_prefix = prefix.to_owned();
         self
     }
 
@@ -92,10 +148,40 @@ impl Scheme {
         self
     }
 
+    /// Where the signed time is, if not [in the signature's header](SignatureHeader::timestamp).
+    pub fn timestamp(mut self, field: Field) -> Self {
+        self.timestamp = Some(field);
+        self
+    }
+
+    /// How the signed time is written. Default: [`TimeFormat::Seconds`].
+    pub fn timestamp_format(mut self, format: TimeFormat) -> Self {
+        self.timestamp_format = format;
+        self
+    }
+
     /// How far the signed time may be from now, either way. Default: 5 minutes.
+    ///
+    /// If retries keep their first time, it must be longer than they go on.
     pub fn window(mut self, window: Duration) -> Self {
         self.window = window;
         self
+    }
+
+    /// The URL that the sender was given, for a sender that signs it. Behind a proxy, a request
+    /// does not show it.
+    ///
+    /// An origin alone, such as `https://example.com`, is completed with each request's path and
+    /// query. A URL with a path is taken as it is, except that Twilio's query is the request's.
+    pub fn public_url(mut self, url: &str) -> Self {
+        self.public_url = Some(PublicUrl::new(url));
+        self
+    }
+
+    /// The token that Meta's handshake must bring. It is a second secret, of your choosing.
+    pub fn verify_token(mut self, token: impl AsRef<str>) -> Result<Self, SetupError> {
+        self.verify_token = Some(Expected::new(crate::secret::clean(token.as_ref())?));
+        Ok(self)
     }
 
     /// Where the event's id is. The signature must cover it.
@@ -112,13 +198,21 @@ impl Scheme {
         self
     }
 
+    /// A top-level field of the body that differs from one attempt to the next, and so is left out
+    /// of a content id.
+    pub fn changes_on_retry(mut self, key: &str) -> Self {
+        self.changes_on_retry = Some(key.to_owned());
+        self
+    }
+
     /// Where the event's type is.
     pub fn event_type(mut self, field: Field) -> Self {
         self.event_type = Some(field);
         self
     }
 
-    /// Where the event's time is, in RFC 3339.
+    /// Where the event's time is: in RFC 3339 (UTC if it has no offset), or as seconds or
+    /// milliseconds since 1970.
     pub fn occurred_at(mut self, field: Field) -> Self {
         self.occurred_at = Some(field);
         self
@@ -127,6 +221,12 @@ impl Scheme {
     /// The type that marks a test delivery.
     pub fn test_type(mut self, event_type: &str) -> Self {
         self.test_type = Some(event_type.to_owned());
+        self
+    }
+
+    /// The body is a JSON array, and each element is an event with its own id, type and time.
+    pub fn batched(mut self) -> Self {
+        self.profile.batches = true;
         self
     }
 
@@ -142,62 +242,42 @@ impl Scheme {
         self
     }
 
+    /// Stores this header with each event too.
+    pub fn keep_header(mut self, name: &'static str) -> Self {
+        self.echoes.push((name, Echo::Nothing));
+        self
+    }
+
+    /// Checks the description and gives it its first key: the shared secret, or the sender's public
+    /// key. Space around it is trimmed.
+    pub fn with_key(self, secret: impl AsRef<str>) -> Result<Sender, SetupError> {
+        Sender::new(self)?.and_key(secret)
+    }
+
+    /// Like [`with_key`](Self::with_key), for playing the sender. Where that has a key pair,
+    /// `secret` is the 32 bytes of a private key, in the description's encoding.
+    pub fn with_signing_key(self, secret: impl AsRef<str>) -> Result<Sender, SetupError> {
+        let sender = Sender::new(self)?;
+        sender.add_signing_key(secret).map(|()| sender)
+    }
+}
+
+/// For presets.
+impl Scheme {
+    pub(crate) fn quirks(mut self, quirks: &'static dyn Quirks) -> Self {
+        self.quirks = quirks;
+        self
+    }
+
     /// A header in which the sender repeats something, and which verifying does not rely on.
     pub(crate) fn echo(mut self, header: &'static str, echo: Echo) -> Self {
         self.echoes.push((header, echo));
         self
     }
 
-    /// The id, type and time in a body, as far as the sender keeps them there.
-    pub(crate) fn body_fields(&self, body: &[u8]) -> [Option<String>; 3] {
-        let fields = [&self.id, &self.event_type, &self.occurred_at];
-        crate::verify::json::fields(body, fields.map(|field| field.as_ref()?.body_path()))
-    }
-
-    pub(crate) fn is_test(&self, event_type: &str) -> bool {
-        self.test_type.as_deref() == Some(event_type)
-    }
-
-    /// Checks the description and gives it its first key.
-    ///
-    /// Space around the secret is trimmed.
-    pub fn with_key(self, secret: impl AsRef<str>) -> Result<Sender, SetupError> {
-        Sender::new(self)?.and_key(secret)
-    }
-}
-
-/// A place in a request.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Field(Place);
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-enum Place {
-    Header(String),
-    Body(String),
-}
-
-impl Field {
-    /// The header with this name.
-    pub fn header(name: &str) -> Self {
-        Self(Place::Header(name.to_ascii_lowercase()))
-    }
-
-    /// The string or number at this dotted path in a JSON body, such as `data.id`.
-    pub fn body(path: &str) -> Self {
-        Self(Place::Body(path.to_owned()))
-    }
-
-    fn header_name(&self) -> Option<&str> {
-        match &self.0 {
-            Place::Header(name) => Some(name),
-            Place::Body(_) => None,
-        }
-    }
-
-    fn body_path(&self) -> Option<&str> {
-        match &self.0 {
-            Place::Header(_) => None,
-            Place::Body(path) => Some(path),
-        }
+    /// How the sender writes an event's time. Reading needs no telling.
+    pub(crate) fn occurred_at_as(mut self, field: Field, format: TimeFormat) -> Self {
+        self.occurred_at_format = format;
+        self.occurred_at(field)
     }
 }

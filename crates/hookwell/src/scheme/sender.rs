@@ -3,12 +3,11 @@ use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 
-use super::keys::Key;
+use super::Scheme;
+use super::keys::{Key, Role};
 use super::message::Message;
-use super::{Field, Scheme};
-use crate::verify::{
-    Delivery, Profile, Rejection, RejectionKind, Verdict, VerifiedEvent, Verifier, distinct_text,
-};
+use crate::text::loggable;
+use crate::verify::{Delivery, Profile, Rejection, Verdict, Verifier};
 use crate::{SetupError, Timestamp};
 
 /// A [`Scheme`] with its keys: a [`Verifier`] that can also [sign](Sender::sign).
@@ -38,12 +37,12 @@ impl Sender {
 
     /// Accepts this key too, from now on.
     pub fn add_key(&self, secret: impl AsRef<str>) -> Result<(), SetupError> {
-        let key = Key::new(&self.0.scheme, secret.as_ref())?;
-        self.0.keys.rcu(|keys| {
-            let others = keys.iter().filter(|other| other.fingerprint != key.fingerprint);
-            others.chain([&key]).cloned().collect::<Vec<_>>()
-        });
-        Ok(())
+        self.key(secret.as_ref(), Role::Verifying).map(|key| self.add(&key))
+    }
+
+    /// Signs with this key too. See [`Scheme::with_signing_key`].
+    pub fn add_signing_key(&self, secret: impl AsRef<str>) -> Result<(), SetupError> {
+        self.key(secret.as_ref(), Role::Signing).map(|key| self.add(&key))
     }
 
     /// Stops accepting this key at `time`, by the inbox's clock.
@@ -74,78 +73,58 @@ impl Sender {
 
     /// The name under which events record that this key verified them.
     pub fn fingerprint(&self, secret: impl AsRef<str>) -> Result<String, SetupError> {
-        Ok(Key::new(&self.0.scheme, secret.as_ref())?.fingerprint)
+        Ok(self.key(secret.as_ref(), Role::Verifying)?.fingerprint)
     }
 
-    /// The fingerprint of the key that signed the request.
-    fn authenticate(&self, delivery: &Delivery<'_>) -> Result<String, Rejection> {
-        let Shared { scheme, message, keys, .. } = &*self.0;
-        let offered = scheme.signature.read(delivery.headers())?;
-        let signed_at = offered.timestamp.map(|text| {
-            unix_seconds(text).ok_or_else(|| scheme.signature.malformed("holds no valid time"))
-        });
-        let signed_at = signed_at.transpose()?;
-        let timestamp = offered.timestamp.unwrap_or_default();
-        let message = message.pieces(delivery.headers(), timestamp, delivery.body())?;
-
-        let keys = keys.load();
-        let mut live = keys.iter().filter(|key| key.is_live(delivery.now())).peekable();
-        if live.peek().is_none() {
-            // The fault is ours, so the sender must not be told to give up.
-            let detail = "every key has expired or was removed: add the sender's current key";
-            return Err(Rejection::new(RejectionKind::Unavailable, detail));
-        }
-        let key = live.find(|key| key.signed(&message, &offered.tags)).ok_or_else(|| {
-            Rejection::new(RejectionKind::WrongSignature, "no key produces this signature")
-        })?;
-
-        // Checked last, so that a skew in the log is a real one and not a forger's.
-        if let Some(signed_at) = signed_at {
-            self.check_window(signed_at, delivery.now())?;
-        }
-        Ok(key.fingerprint.clone())
+    /// The [`fingerprint`](Self::fingerprint) of each key, in the order in which they were added.
+    pub fn fingerprints(&self) -> Vec<String> {
+        self.0.keys.load().iter().map(|key| key.fingerprint.clone()).collect()
     }
 
-    fn check_window(&self, signed_at: i64, now: Timestamp) -> Result<(), Rejection> {
-        let (now, window) = (now.unix_seconds(), self.0.scheme.window.as_secs());
-        let skew = signed_at.abs_diff(now);
-        if skew <= window {
-            return Ok(());
-        }
-        let side = if signed_at < now { "behind" } else { "ahead of" };
-        let detail =
-            format!("the signed time is {skew} s {side} this clock; {window} s are allowed");
-        Err(Rejection::new(RejectionKind::OutsideWindow, detail))
+    /// The public half of each key pair, as a receiver would be given it. A shared secret has none.
+    pub fn public_keys(&self) -> Vec<String> {
+        let keys = self.0.keys.load();
+        let encode = |key: &Key| Some(self.0.scheme.key_encoding.encode(&key.public_key()?));
+        keys.iter().filter_map(encode).collect()
     }
 
-    fn describe(&self, delivery: &Delivery<'_>) -> VerifiedEvent {
+    fn key(&self, secret: &str, role: Role) -> Result<Key, SetupError> {
         let scheme = &self.0.scheme;
-        let header = |name: &str| delivery.headers().get(name).map(|value| value.as_bytes());
-        let fields = [&scheme.id, &scheme.event_type, &scheme.occurred_at].map(Option::as_ref);
-        let mut values = scheme.body_fields(delivery.body());
-        for (field, value) in fields.iter().zip(&mut values) {
-            if let Some(name) = field.and_then(Field::header_name) {
-                *value = header(name).map(|bytes| distinct_text(bytes.to_vec()));
-            }
-        }
+        Ok(scheme.quirks.key(scheme, crate::secret::clean(secret)?, role)?)
+    }
 
-        let [id, event_type, occurred_at] = values;
-        let event_type = event_type.unwrap_or_default();
-        let id = id.filter(|id| !id.is_empty()).unwrap_or_else(|| {
-            let unsigned_id = scheme.unsigned_id.as_deref().and_then(header).unwrap_or_default();
-            VerifiedEvent::content_id(unsigned_id, &event_type, delivery.body())
+    fn add(&self, key: &Key) {
+        self.0.keys.rcu(|keys| {
+            let others = keys.iter().filter(|other| other.fingerprint != key.fingerprint);
+            others.chain([key]).cloned().collect::<Vec<_>>()
         });
-        let mut event = VerifiedEvent::new(id, event_type, delivery.body().clone());
-        event.is_test = scheme.is_test(&event.event_type);
-        event.occurred_at = occurred_at.and_then(|text| text.parse().ok());
-        event
     }
 }
 
 impl Verifier for Sender {
     fn verify(&self, delivery: &Delivery<'_>) -> Result<Verdict, Rejection> {
-        let verified_by = Some(self.authenticate(delivery)?);
-        Ok(Verdict::Events(vec![VerifiedEvent { verified_by, ..self.describe(delivery) }]))
+        let scheme = &self.0.scheme;
+        if let Some(reply) = scheme.quirks.unsigned_handshake(scheme, delivery) {
+            return reply.map(Verdict::Reply);
+        }
+        let verdict = self.with_usual_headers(delivery, |delivery| {
+            let keys = self.0.keys.load();
+            let key = self.signing_key(&keys, delivery)?;
+            Ok(match scheme.quirks.handshake(delivery, key) {
+                Some(reply) => Verdict::Reply(reply),
+                None => Verdict::Events(scheme.events(delivery, &key.fingerprint)),
+            })
+        });
+        if verdict.is_err()
+            && tracing::enabled!(tracing::Level::DEBUG)
+            && let Some(finding) = self.diagnose(delivery)
+        {
+            tracing::debug!(
+                finding = &*loggable(&finding.to_string()),
+                "found why a signature failed"
+            );
+        }
+        verdict
     }
 
     fn profile(&self) -> Profile {
@@ -155,16 +134,9 @@ impl Verifier for Sender {
 
 impl fmt::Debug for Sender {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let keys = self.0.keys.load();
         f.debug_struct("Sender")
             .field("name", &self.0.scheme.name)
-            .field("keys", &keys.iter().map(|key| &key.fingerprint).collect::<Vec<_>>())
+            .field("keys", &self.fingerprints())
             .finish_non_exhaustive()
     }
-}
-
-/// Digits only: `parse` alone would take a sign.
-fn unix_seconds(text: &[u8]) -> Option<i64> {
-    let digits = str::from_utf8(text).ok().filter(|_| text.iter().all(u8::is_ascii_digit))?;
-    digits.parse().ok()
 }

@@ -2,13 +2,15 @@
 
 use bytes::Bytes;
 use http::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
-use http::{Method, Request};
+use http::{Method, Request, Uri};
 use serde_json::{Value, json};
 
+use super::field::Place;
+use super::message::Values;
 use super::sender::Shared;
-use super::{Field, Scheme, Sender};
+use super::{Echo, Field, Scheme, Sender};
 use crate::Timestamp;
-use crate::verify::json::fields;
+use crate::verify::{Delivery, Rejection};
 
 /// An event to [sign](Sender::sign). Signing one draft twice makes a repeat.
 #[derive(Clone, Debug)]
@@ -18,6 +20,7 @@ pub struct Draft {
     event_type: String,
     occurred_at: Timestamp,
     content: Content,
+    target: Option<Uri>,
 }
 
 #[derive(Clone, Debug)]
@@ -34,6 +37,7 @@ impl Draft {
             event_type: event_type.into(),
             occurred_at: Timestamp::now(),
             content: Content::Data(json!({})),
+            target: None,
         }
     }
 
@@ -55,6 +59,12 @@ impl Draft {
         self
     }
 
+    /// Sets where the request goes. Default: the public URL's path and query, or else `/`.
+    pub fn target(mut self, uri: Uri) -> Self {
+        self.target = Some(uri);
+        self
+    }
+
     /// Sets the whole body, byte for byte. What the sender keeps in the body is then up to it.
     pub fn body(mut self, body: impl Into<Bytes>) -> Self {
         self.content = Content::Body(body.into());
@@ -67,108 +77,152 @@ impl Draft {
 #[error("cannot sign: {0}")]
 pub struct SignError(String);
 
-/// What a sender repeats in a header of its own.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Echo {
-    EventType,
-    SignedTime,
-    /// An id of the attempt, not of the event.
-    RandomId,
-}
-
 impl Sender {
     /// A draft of the sender's test delivery, if it has one.
     pub fn test_draft(&self) -> Option<Draft> {
         self.0.scheme.test_type.as_ref().map(Draft::new)
     }
 
-    /// The `POST` that the sender would make at `now`. Its target is `/`, for the caller to set.
+    /// The `POST` that the sender would make at `now`.
     ///
     /// It carries a signature from each live key, if the sender's header has room for several.
     pub fn sign(&self, draft: &Draft, now: Timestamp) -> Result<Request<Bytes>, SignError> {
-        let Shared { scheme, message, keys, .. } = &*self.0;
-        let timestamp = now.unix_seconds().to_string();
-        let body = scheme.body_of(draft);
-        let mut headers = scheme.headers_of(draft, &body, &timestamp)?;
+        let Shared { scheme, message, keys } = &*self.0;
+        let signed_at = scheme.timestamp_format.write(now);
+        let (mut head, body) = scheme.unsigned_request(draft, &signed_at)?.into_parts();
 
-        let pieces = message
-            .pieces(&headers, timestamp.as_bytes(), &body)
-            .map_err(|rejection| SignError(rejection.to_string()))?;
+        let impossible = |rejection: Rejection| SignError(rejection.to_string());
+        let (urls, signed_body) =
+            self.url_and_body(&Delivery::new(&head, &body, now)).map_err(impossible)?;
+        let timestamp = text(&signed_at);
+        let url = urls.first().map_or("", String::as_str);
+        let values = Values {
+            headers: &head.headers,
+            timestamp: timestamp.as_bytes(),
+            url,
+            body: &signed_body,
+        };
+        let pieces = message.pieces(values).map_err(impossible)?;
         let keys = keys.load();
-        let live = keys.iter().filter(|key| key.is_live(now));
-        let tags: Vec<_> = live.map(|key| key.sign(&pieces)).collect();
+        let tags: Vec<_> = keys
+            .iter()
+            .filter(|key| key.is_live(now))
+            .filter_map(|key| key.sign(&pieces))
+            .collect();
         if tags.is_empty() {
-            return Err(SignError("every key has expired or was removed".to_owned()));
+            return Err(SignError("no live key can sign, and a public key never can".to_owned()));
         }
-        set(&mut headers, scheme.signature.name(), &scheme.signature.write(&timestamp, &tags))?;
-
-        let mut request = Request::new(body);
-        *request.method_mut() = Method::POST;
-        *request.headers_mut() = headers;
-        Ok(request)
+        drop(pieces);
+        set(
+            &mut head.headers,
+            scheme.signature.name(),
+            &scheme.signature.write(&timestamp, &tags),
+        )?;
+        Ok(Request::from_parts(head, body))
     }
 }
 
 impl Scheme {
-    fn placed<'a>(&'a self, draft: &Draft) -> impl Iterator<Item = (&'a Field, String)> + use<'a> {
-        [
-            (&self.id, draft.id.clone()),
-            (&self.event_type, draft.event_type.clone()),
-            (&self.occurred_at, draft.occurred_at.to_string()),
-        ]
-        .into_iter()
-        .filter_map(|(field, value)| Some((field.as_ref()?, value)))
+    fn unsigned_request(
+        &self,
+        draft: &Draft,
+        signed_at: &Value,
+    ) -> Result<Request<Bytes>, SignError> {
+        let placed = self.placed(draft, signed_at);
+        let mut request = Request::new(match &draft.content {
+            Content::Body(body) => body.clone(),
+            Content::Data(data) => {
+                self.quirks.write_body(self.json_of(draft, data, &placed)).into()
+            }
+        });
+        *request.method_mut() = Method::POST;
+        let registered = || self.public_url.as_ref()?.target()?.parse().ok();
+        *request.uri_mut() = draft.target.clone().or_else(registered).unwrap_or_default();
+
+        let mut headers = self.echoed_headers(draft, request.body(), signed_at)?;
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json; charset=utf-8"));
+        for (place, value) in placed {
+            if let Place::Header(name) = place {
+                set(&mut headers, name, &text(&value))?;
+            }
+        }
+        *request.headers_mut() = headers;
+        self.quirks.prepare(&mut request);
+        Ok(request)
     }
 
-    fn body_of(&self, draft: &Draft) -> Bytes {
-        let data = match &draft.content {
-            Content::Body(body) => return body.clone(),
-            Content::Data(data) => data,
-        };
-        let mut envelope = None;
-        for (field, value) in self.placed(draft) {
-            let Some(path) = field.body_path() else { continue };
+    /// Each value that the description has a place for.
+    fn placed(&self, draft: &Draft, signed_at: &Value) -> Vec<(&Place, Value)> {
+        let mut placed = Vec::new();
+        for (field, value) in [
+            (&self.id, draft.id.as_str().into()),
+            (&self.event_type, draft.event_type.as_str().into()),
+            (&self.occurred_at, self.occurred_at_format.write(draft.occurred_at)),
+            (&self.timestamp, signed_at.clone()),
+        ] {
+            match field {
+                Some(Field { places, is_joined: true }) => {
+                    placed.extend(
+                        places.iter().zip(text(&value).splitn(places.len(), '.').map(Value::from)),
+                    );
+                }
+                Some(Field { places, .. }) => placed.extend(places.first().zip(Some(value))),
+                None => {}
+            }
+        }
+        placed
+    }
+
+    fn json_of(&self, draft: &Draft, data: &Value, placed: &[(&Place, Value)]) -> Value {
+        // With no place for an id, two drafts would otherwise be one event.
+        let has_no_id = self.id.is_none() && self.unsigned_id.is_none();
+        let mut envelope = has_no_id.then(|| json!({ "id": draft.id, "data": data }));
+        for (place, value) in placed {
+            let Place::Body(path) = place else { continue };
             let root = envelope.get_or_insert_with(|| json!({ "data": data }));
-            let place = path.split('.').fold(root, |parent, key| {
+            *path.split('.').fold(root, |parent, key| {
                 if !parent.is_object() {
                     *parent = json!({});
                 }
                 &mut parent[key]
-            });
-            *place = value.into();
+            }) = value.clone();
         }
-        envelope.as_ref().unwrap_or(data).to_string().into()
+        let event = envelope.unwrap_or_else(|| data.clone());
+        if self.profile.batches { json!([event]) } else { event }
     }
 
-    fn headers_of(&self, draft: &Draft, body: &[u8], time: &str) -> Result<HeaderMap, SignError> {
+    /// They follow the body, which the caller may have written.
+    fn echoed_headers(
+        &self,
+        draft: &Draft,
+        body: &Bytes,
+        signed_at: &Value,
+    ) -> Result<HeaderMap, SignError> {
         let mut headers = HeaderMap::new();
-        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json; charset=utf-8"));
-        for (field, value) in self.placed(draft) {
-            if let Some(name) = field.header_name() {
-                set(&mut headers, name, &value)?;
-            }
-        }
-
-        // Copies follow the body, which the caller may have written.
-        let paths = [&self.id, &self.event_type].map(|field| field.as_ref()?.body_path());
-        let [id, event_type] = fields(body, paths);
-        let copy = |text: Option<String>, fallback: &str| {
-            let fits = |text: &String| text.len() <= 256 && HeaderValue::from_str(text).is_ok();
-            text.filter(fits).unwrap_or_else(|| fallback.escape_default().take(256).collect())
+        let event = self.describe(&headers, body.clone());
+        let copy = |text: &str, fallback: &str| match text {
+            "" => fallback.escape_default().take(256).collect::<String>(),
+            text => text.escape_default().take(256).collect(),
         };
         if let Some(name) = &self.unsigned_id {
-            set(&mut headers, name, &copy(id, &draft.id))?;
+            set(&mut headers, name, &copy(&event.id, &draft.id))?;
         }
         for (name, echo) in &self.echoes {
             let value = match echo {
-                Echo::EventType => copy(event_type.clone(), &draft.event_type),
-                Echo::SignedTime => time.to_owned(),
+                Echo::EventType => copy(&event.event_type, &draft.event_type),
+                Echo::SignedTime => text(signed_at),
                 Echo::RandomId => random_id(),
+                Echo::Text(text) => (*text).to_owned(),
+                Echo::Nothing => continue,
             };
             set(&mut headers, name, &value)?;
         }
         Ok(headers)
     }
+}
+
+fn text(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
 
 fn set(headers: &mut HeaderMap, name: &str, value: &str) -> Result<(), SignError> {

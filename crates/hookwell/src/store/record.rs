@@ -186,6 +186,8 @@ pub struct Record {
     pub attempts: u32,
     /// When it can next be leased, if it is pending or running.
     pub due_at: Option<Timestamp>,
+    /// Whether its payload is still kept.
+    pub has_payload: bool,
     /// Why its latest failed attempt failed. It is dropped with the payload.
     pub last_error: Option<String>,
     /// If it was ignored for its content, the id of the first event with that content.

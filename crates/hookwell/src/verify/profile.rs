@@ -21,6 +21,8 @@ pub struct Profile {
     pub kept_headers: Vec<HeaderName>,
     /// The sender gives up on every 4xx, so 408 and 429 are sent as 503.
     pub retries_only_5xx: bool,
+    /// The sender's handshake is a `GET`, so the verifier gets those too. They never yield events.
+    pub shakes_hands_by_get: bool,
     /// One request may hold several events, which rules out a [`Guard`](crate::Guard).
     pub batches: bool,
 }
@@ -33,6 +35,7 @@ impl Default for Profile {
             acknowledgement: Response::new(Bytes::new()),
             kept_headers: vec![CONTENT_TYPE],
             retries_only_5xx: false,
+            shakes_hands_by_get: false,
             batches: false,
         }
     }

@@ -1,13 +1,15 @@
 //! From one leased event to its outcome.
 
+use tokio::time::Instant;
+
 use super::content::ContentCheck;
 use super::failure::Next;
 use super::routes::Action;
 use super::{Failure, Worker};
-use crate::Event;
 use crate::inbox::Attempt;
 use crate::store::Outcome;
-use crate::text::Quoted;
+use crate::text::loggable;
+use crate::{Event, measure};
 
 impl Worker {
     pub(super) async fn dispatch(
@@ -17,7 +19,7 @@ impl Worker {
         interrupted: bool,
         content: ContentCheck,
     ) -> Outcome {
-        let number = event.attempt();
+        let (number, began) = (event.attempt(), Instant::now());
         let result = match self.routes.find(&event) {
             Some(Action::Ignore) => Ok(Outcome::Ignored),
             _ if interrupted && self.backs_off_after_crash(number) => {
@@ -27,15 +29,18 @@ impl Worker {
                 let handle = async {
                     match content.first(&self.inbox, &event).await? {
                         Some(of) => Ok(Outcome::Duplicate { of }),
-                        None => handler(event).await.map(|()| Outcome::Done),
+                        None => handler(event.clone()).await.map(|()| Outcome::Done),
                     }
                 };
                 attempt.run(handle).await.unwrap_or_else(|cut| Err(cut.into()))
             }
-            None => Err(format!("no handler for the type {}", Quoted(event.event_type())).into()),
+            None => {
+                Err(format!("no handler for the type {:?}", loggable(event.event_type())).into())
+            }
         };
         let outcome = result.unwrap_or_else(|failure| self.after_failure(&failure, number));
         log(&outcome);
+        measure::attempt(event.source(), outcome.state().as_str(), began.elapsed());
         outcome
     }
 
@@ -66,10 +71,10 @@ fn log(outcome: &Outcome) {
     match outcome {
         Outcome::Done => tracing::info!("handled an event"),
         Outcome::Ignored => tracing::info!("ignored an event"),
-        Outcome::Duplicate { of } => tracing::info!(of = %Quoted(of), "ignored a duplicate"),
+        Outcome::Duplicate { of } => tracing::info!(of = &*loggable(of), "ignored a duplicate"),
         Outcome::Retry { after, error } => {
-            tracing::warn!(error = %Quoted(error), retry_in = ?after, "a handler failed");
+            tracing::warn!(error = &*loggable(error), retry_in = ?after, "a handler failed");
         }
-        Outcome::Dead { error } => tracing::error!(error = %Quoted(error), "an event is dead"),
+        Outcome::Dead { error } => tracing::error!(error = &*loggable(error), "an event is dead"),
     }
 }

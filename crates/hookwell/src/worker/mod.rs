@@ -16,6 +16,7 @@ use futures_util::FutureExt;
 
 pub use self::backoff::Backoff;
 pub use self::failure::Failure;
+pub(crate) use self::routes::specificity;
 use self::routes::{Action, Routes};
 use crate::inbox::Term;
 use crate::store::StoreError;

@@ -48,12 +48,18 @@ impl Routes {
 
     /// The action of the most specific pattern that matches.
     pub(super) fn find(&self, event: &Event) -> Option<&Action> {
-        let specificity = |pattern: &str| match pattern.strip_suffix('*') {
-            Some(prefix) => event.event_type().starts_with(prefix).then_some(prefix.len()),
-            None => (event.event_type() == pattern).then_some(usize::MAX),
-        };
         let routes = self.0.get(event.source())?.iter();
-        let matching = routes.filter_map(|(pattern, action)| Some((specificity(pattern)?, action)));
+        let matching = routes.filter_map(|(pattern, action)| {
+            Some((specificity(pattern, event.event_type())?, action))
+        });
         matching.max_by_key(|&(specificity, _)| specificity).map(|(_, action)| action)
+    }
+}
+
+/// How closely a pattern fits a type, if it does.
+pub(crate) fn specificity(pattern: &str, event_type: &str) -> Option<usize> {
+    match pattern.strip_suffix('*') {
+        Some(prefix) => event_type.starts_with(prefix).then_some(prefix.len()),
+        None => (event_type == pattern).then_some(usize::MAX),
     }
 }

@@ -15,11 +15,14 @@ use super::content::Turns;
 use super::{Worker, WorkerError};
 use crate::inbox::Term;
 use crate::store::{Leased, StoreError};
-use crate::text::Quoted;
+use crate::text::loggable;
 
 /// How soon a retry, or an event that another process stored, is noticed.
 const POLL: Duration = Duration::from_millis(500);
 const PAUSE_AFTER_ERROR: Duration = Duration::from_secs(1);
+/// After an outage, leases have expired on events that other replicas handled and could not report.
+/// They try every second, so give them the first word.
+const HEAD_START_FOR_REPORTS: Duration = Duration::from_secs(3);
 /// How long a worker that is stopping waits for the store.
 const RECORDING_PATIENCE: Duration = Duration::from_secs(10);
 
@@ -39,8 +42,11 @@ impl Worker {
             let has_room = slots.free() > 0;
             let more_may_be_due = async {
                 if let Err(error) = filled {
-                    tracing::warn!(error = %Quoted(&error.to_string()), "could not lease events");
-                    return sleep(PAUSE_AFTER_ERROR).await;
+                    tracing::warn!(
+                        error = &*loggable(&error.to_string()),
+                        "could not lease events"
+                    );
+                    return slots.outlast_outage().await;
                 }
                 tokio::select! {
                     () = slots.one_freed() => {}
@@ -75,6 +81,8 @@ impl Worker {
 struct Slots {
     worker: Arc<Worker>,
     sources: Vec<String>,
+    /// Halved when a lease fails, since large bodies on a slow link would time out together for ever.
+    max_lease: usize,
     running: JoinSet<Recording>,
     recording: FuturesUnordered<BoxFuture<'static, ()>>,
 }
@@ -85,6 +93,7 @@ impl Slots {
     fn new(worker: Worker) -> Self {
         Self {
             sources: worker.routes.sources(),
+            max_lease: worker.concurrency,
             worker: Arc::new(worker),
             running: JoinSet::new(),
             recording: FuturesUnordered::new(),
@@ -104,14 +113,31 @@ impl Slots {
         let inbox = &self.worker.inbox;
         let term = Term::starting_now(self.worker.handler_timeout);
         let unrecorded = inbox.attempting();
-        let mut due = inbox.lease(&self.sources, self.free(), term.lease()).await?;
+        let asked = self.free().min(self.max_lease);
+        let due = inbox.lease(&self.sources, asked, term.lease()).await;
+        let mut due = due.inspect_err(|_| self.max_lease = asked.div_ceil(2))?;
         let count = due.len();
+        if count == self.max_lease {
+            self.max_lease += 1;
+        }
         due.retain(|leased| !(leased.interrupted && unrecorded.contains(&leased.lease.key)));
         let mut turns = Turns::default();
         for leased in due {
             self.start(leased, term, &mut turns);
         }
         Ok(count)
+    }
+
+    async fn outlast_outage(&mut self) {
+        loop {
+            sleep(PAUSE_AFTER_ERROR).await;
+            match self.worker.inbox.lease(&self.sources, 0, Duration::ZERO).await {
+                Ok(_) => return sleep(HEAD_START_FOR_REPORTS).await,
+                Err(error) => {
+                    tracing::warn!(error = &*loggable(&error.to_string()), "could not lease events")
+                }
+            }
+        }
     }
 
     fn start(
@@ -123,9 +149,9 @@ impl Slots {
         let span = tracing::error_span!(
             "handler",
             source = event.source(),
-            tenant = event.tenant().map(Quoted).map(tracing::field::display),
-            id = %Quoted(event.id()),
-            r#type = %Quoted(event.event_type()),
+            tenant = event.tenant().map(loggable).as_deref(),
+            id = &*loggable(event.id()),
+            r#type = &*loggable(event.event_type()),
             attempt = lease.attempt,
         );
         let worker = self.worker.clone();

@@ -25,6 +25,7 @@ impl Row {
                 state: State::Pending,
                 attempts: 0,
                 due_at: Some(now),
+                has_payload: true,
                 last_error: None,
                 duplicate_of: None,
             },
@@ -100,6 +101,7 @@ impl Row {
 
     pub(super) fn drop_payload(&mut self) {
         self.payload = None;
+        self.record.has_payload = false;
         self.record.last_error = None;
     }
 

@@ -5,11 +5,14 @@
 //! recurses nor allocates while skipping. On valid JSON it agrees with `serde_json`: the last of
 //! two equal keys wins.
 
+mod layout;
+
 use std::borrow::Cow;
 use std::fmt;
 
 use serde::de::{Deserializer, Visitor};
 
+pub(crate) use self::layout::other_layouts;
 use super::distinct_text;
 
 /// The strings and numbers at these dotted paths, in one pass over the body.
@@ -20,6 +23,36 @@ pub(crate) fn fields<const N: usize>(body: &[u8], paths: [Option<&str>; N]) -> [
 pub(crate) fn field(body: &[u8], path: &str) -> Option<String> {
     let [field] = fields(body, [Some(path)]);
     field
+}
+
+/// The value at this path as it is written, whatever its kind.
+pub(crate) fn raw_field<'a>(body: &'a [u8], path: &str) -> Option<&'a [u8]> {
+    let [value] = values(without_byte_order_mark(body), [Some(path)]);
+    value
+}
+
+/// The body with the value at this path cut out, if it has one.
+pub(crate) fn without_value(body: &[u8], path: &str) -> Option<Vec<u8>> {
+    let value = raw_field(body, path)?;
+    let start = value.as_ptr().addr() - body.as_ptr().addr();
+    Some([&body[..start], &body[start + value.len()..]].concat())
+}
+
+/// The elements of an array, unless there are over `max` or some of the body would be left out.
+pub(crate) fn elements(body: &[u8], max: usize) -> Option<Vec<&[u8]>> {
+    let mut rest =
+        without_byte_order_mark(body).trim_ascii().strip_prefix(b"[")?.trim_ascii_start();
+    let mut elements = Vec::new();
+    while rest != b"]" {
+        let (element, after) =
+            split_value(rest).filter(|(it, _)| !it.is_empty() && elements.len() < max)?;
+        elements.push(element);
+        rest = match after.trim_ascii_start() {
+            end @ b"]" => end,
+            more => more.strip_prefix(b",")?.trim_ascii_start(),
+        };
+    }
+    Some(elements)
 }
 
 pub(crate) fn without_byte_order_mark(body: &[u8]) -> &[u8] {
@@ -221,6 +254,25 @@ mod tests {
                 _ => None,
             });
             prop_assert_eq!(fields(body.as_bytes(), ["a", "b", "a.b"].map(Some)), expected);
+        }
+
+        #[test]
+        fn a_batch_splits_into_its_elements_or_not_at_all(
+            batch in prop::collection::vec(any_json(), 0..4),
+            at: prop::sample::Index,
+        ) {
+            let body = format!("{:#}\r\n", Value::from(batch.clone())).into_bytes();
+            let parse = |element| serde_json::from_slice::<Value>(element).unwrap();
+            prop_assert_eq!(elements(&body, 3).unwrap().into_iter().map(parse).collect::<Vec<_>>(), batch);
+            prop_assert_eq!(elements(&body[..at.index(body.len() - 2)], 3), None);
+        }
+
+        #[test]
+        fn each_usual_layout_is_among_the_others_of_each(json in any_json()) {
+            let layouts = [json.to_string().into_bytes(), format!("{json:#}").into_bytes()];
+            for (from, to) in [(0, 1), (1, 0)] {
+                prop_assert!(other_layouts(&layouts[from]).any(|layout| layout == layouts[to]));
+            }
         }
 
         #[test]

@@ -1,0 +1,213 @@
+mod change;
+mod filter;
+mod print;
+
+use std::io::{self, BufRead, BufWriter, IsTerminal, Write};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use clap::{Args, Subcommand};
+use hookwell::ops::{Change, Operator};
+use hookwell::store::EventKey;
+use hookwell::{Import, Inbox, senders};
+
+use self::change::Bulk;
+use self::filter::FilterArgs;
+use crate::Answer;
+use crate::store::StoreArg;
+
+const UNKNOWN: &str =
+    "there is no event with this source and id (if the source has tenants, give --tenant)";
+
+/// Find, mend and erase events, also while an app is using the inbox.
+#[derive(Subcommand)]
+pub(crate) enum Events {
+    /// Print events, oldest first.
+    #[command(after_help = "Examples:
+  hookwell events list --store sqlite:inbox.db --state dead
+  hookwell events list --store sqlite:inbox.db --type 'offer.*' --since 2h --text member-42 --json")]
+    List(List),
+    /// Print events as they arrive, until interrupted.
+    #[command(
+        after_help = "Example:\n  hookwell events tail --store sqlite:inbox.db --source shop"
+    )]
+    Tail(List),
+    /// Print one event: its body, attempts, last error, and which key verified it.
+    #[command(
+        after_help = "Example:\n  hookwell events show --store sqlite:inbox.db --source shop --id e1"
+    )]
+    Show(Show),
+    /// Hand events to their handlers again, even ones that are done.
+    #[command(after_help = "Examples:
+  hookwell events retry --store sqlite:inbox.db --source shop --id e1
+  hookwell events retry --store sqlite:inbox.db --state done --type offer.redeemed --since 3h --dry-run")]
+    Retry(Bulk),
+    /// Remove events' bodies, headers and errors, and cancel their work. Their ids stay claimed.
+    #[command(
+        after_help = "Example:\n  hookwell events erase --store sqlite:inbox.db --text member-42 --dry-run"
+    )]
+    Erase(Bulk),
+    /// Add events that you fetched from a sender's API, under the ids in their bodies.
+    #[command(
+        after_help = "Example:\n  hookwell events import --store sqlite:inbox.db --source shop --sender x-loyalty missed.jsonl"
+    )]
+    Import(ImportFile),
+}
+
+impl Events {
+    pub(crate) async fn run(self) -> Answer {
+        match self {
+            Self::List(list) => list.once().await.or_else(finished_early),
+            Self::Tail(list) => list.follow().await.or_else(finished_early),
+            Self::Show(show) => show.run().await,
+            Self::Retry(bulk) => bulk.run(Change::Retry).await,
+            Self::Erase(bulk) => bulk.run(Change::Erase).await,
+            Self::Import(import) => import.run().await,
+        }
+    }
+}
+
+fn finished_early(error: anyhow::Error) -> Answer {
+    if crate::terminal::reader_left(&error) { Ok(true) } else { Err(error) }
+}
+
+#[derive(Args)]
+pub(crate) struct List {
+    #[command(flatten)]
+    store: StoreArg,
+    /// Print one JSON object a line
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    filter: FilterArgs,
+}
+
+impl List {
+    async fn once(self) -> Answer {
+        let store = self.store.open().await?;
+        let mut listing = Operator::new(&*store).list(&self.filter.to_filter());
+        self.print_head()?;
+        while let Some(records) = listing.next_page().await? {
+            self.print(&records)?;
+        }
+        Ok(true)
+    }
+
+    async fn follow(self) -> Answer {
+        let store = self.store.open().await?;
+        let mut tail = Operator::new(&*store).tail(&self.filter.to_filter()).await?;
+        self.print_head()?;
+        eprintln!("waiting for events");
+        loop {
+            self.print(&tail.next_page().await?)?;
+        }
+    }
+
+    fn print_head(&self) -> io::Result<()> {
+        if self.json { Ok(()) } else { writeln!(io::stdout(), "{}", print::head()) }
+    }
+
+    fn print(&self, records: &[hookwell::store::Record]) -> io::Result<()> {
+        let mut out = BufWriter::new(io::stdout());
+        for record in records {
+            writeln!(
+                out,
+                "{}",
+                if self.json { print::json(record, None) } else { print::row(record) }
+            )?;
+        }
+        out.flush()
+    }
+}
+
+#[derive(Args)]
+pub(crate) struct Show {
+    #[command(flatten)]
+    store: StoreArg,
+    /// The event's source
+    #[arg(long, value_name = "NAME")]
+    source: String,
+    /// The event's tenant, if its source has tenants
+    #[arg(long, value_name = "NAME")]
+    tenant: Option<String>,
+    /// The event's id
+    #[arg(long, allow_hyphen_values = true)]
+    id: String,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+    /// Write only the body, byte for byte, to a file or a pipe
+    #[arg(long, conflicts_with = "json")]
+    raw: bool,
+}
+
+impl Show {
+    async fn run(self) -> Answer {
+        let key = EventKey::new(&self.source, self.tenant.as_deref(), &self.id);
+        let Some((record, payload)) = self.store.open().await?.get(key).await? else {
+            eprintln!("{UNKNOWN}");
+            return Ok(false);
+        };
+        if self.raw {
+            ensure!(
+                !io::stdout().is_terminal(),
+                "--raw could disturb a terminal: send it to a file or a pipe"
+            );
+            io::stdout().write_all(&payload.context("its body has been pruned or erased")?.body)?;
+        } else if self.json {
+            writeln!(io::stdout(), "{}", print::json(&record, payload.as_ref()))?;
+        } else {
+            print::whole(&record, payload.as_ref())?;
+        }
+        Ok(true)
+    }
+}
+
+#[derive(Args)]
+pub(crate) struct ImportFile {
+    #[command(flatten)]
+    store: StoreArg,
+    /// The source that their deliveries would have
+    #[arg(long, value_name = "NAME")]
+    source: String,
+    /// Their tenant, if the source has tenants
+    #[arg(long, value_name = "NAME")]
+    tenant: Option<String>,
+    /// The preset that says where a body has its id, type and time
+    #[arg(long, value_name = "NAME")]
+    sender: String,
+    /// A file with one event's JSON on each line
+    file: PathBuf,
+}
+
+impl ImportFile {
+    async fn run(self) -> Answer {
+        let scheme = senders::scheme(&self.sender)?;
+        let file = std::fs::File::open(&self.file)
+            .with_context(|| format!("cannot read {:?}", self.file))?;
+        // Retention is the app's to decide.
+        let inbox = Inbox::builder(self.store.open().await?)
+            .keep_ids(Duration::MAX)
+            .keep_bodies(Duration::MAX)
+            .start();
+        let (mut new, mut known) = (0, 0);
+        for (index, line) in io::BufReader::new(file).lines().enumerate() {
+            let place = || format!("{}:{}, after {new} new events", self.file.display(), index + 1);
+            let line = line.with_context(place)?;
+            let body = line.trim_start_matches('\u{feff}').trim();
+            if body.is_empty() {
+                continue;
+            }
+            let import = Import::from_body(&scheme, body.to_owned()).with_context(place)?;
+            let import = self.tenant.iter().fold(import, Import::tenant);
+            *if inbox.import(&self.source, import).await.with_context(place)? {
+                &mut new
+            } else {
+                &mut known
+            } += 1;
+        }
+        writeln!(io::stdout(), "{new} imported, {known} already there")?;
+        Ok(true)
+    }
+}

@@ -1,0 +1,90 @@
+//! The commands that take a sender and its secret.
+
+mod rehearse;
+mod send;
+mod verify;
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use hookwell::scheme::Scheme;
+use http::{HeaderMap, HeaderName, HeaderValue};
+
+pub(crate) use self::rehearse::Rehearse;
+pub(crate) use self::send::Send;
+pub(crate) use self::verify::Verify;
+use crate::config::{self, Config};
+
+#[derive(clap::Args)]
+struct SenderArgs {
+    /// A preset from `hookwell senders`, or a sender described in --config
+    #[arg(long, value_name = "NAME")]
+    sender: String,
+    /// The environment variable that holds the secret
+    #[arg(long, value_name = "VAR")]
+    secret_env: String,
+    /// A config file with a [senders.NAME] table
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// A header of the request. Repeat it for more
+    #[arg(short = 'H', long = "header", value_name = "'NAME: VALUE'")]
+    headers: Vec<String>,
+}
+
+impl SenderArgs {
+    fn scheme(&self) -> anyhow::Result<Scheme> {
+        match &self.config {
+            Some(path) => Config::load_sender(path, &self.sender),
+            None => hookwell::senders::scheme(&self.sender).context("--sender"),
+        }
+    }
+
+    fn secret(&self) -> anyhow::Result<String> {
+        config::read_variable(&self.secret_env).context("--secret-env")
+    }
+
+    /// Not left to clap, whose errors would show a credential.
+    fn headers(&self) -> anyhow::Result<HeaderMap> {
+        let parse = |header: &String| {
+            let (name, value) = header.split_once(':')?;
+            Some((
+                name.trim().parse::<HeaderName>().ok()?,
+                HeaderValue::from_bytes(value.trim().as_bytes()).ok()?,
+            ))
+        };
+        self.headers.iter().map(parse).collect::<Option<_>>().context("-H takes 'name: value'")
+    }
+}
+
+/// The file, or standard input for `-`.
+fn read_body(path: &Path, scheme: &Scheme) -> anyhow::Result<Vec<u8>> {
+    let limit = scheme.profile().body_limit;
+    let file: io::Result<Box<dyn io::Read>> = if path == Path::new("-") {
+        Ok(Box::new(io::stdin()))
+    } else {
+        std::fs::File::open(path).map(|it| Box::new(it) as _)
+    };
+    let mut body = Vec::new();
+    let read =
+        file.and_then(|file| io::copy(&mut io::Read::take(file, limit as u64 + 1), &mut body));
+    read.with_context(|| format!("cannot read {path:?}"))?;
+    anyhow::ensure!(body.len() <= limit, "{path:?} is over this sender's limit of {limit} bytes");
+    Ok(body)
+}
+
+/// Where a sender is played to.
+#[derive(clap::Args)]
+struct Destination {
+    /// Where to post
+    url: String,
+    /// The URL to sign, for a sender that signs one [default: where it is posted]
+    #[arg(long, value_name = "URL")]
+    public_url: Option<String>,
+}
+
+impl Destination {
+    fn scheme(&self, sender: &SenderArgs) -> anyhow::Result<Scheme> {
+        Ok(sender.scheme()?.public_url(self.public_url.as_ref().unwrap_or(&self.url)))
+    }
+}

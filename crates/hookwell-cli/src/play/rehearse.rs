@@ -1,0 +1,107 @@
+use std::io::{self, Write};
+
+use anyhow::ensure;
+use hookwell_testkit::{Rehearsal, Scene};
+use serde_json::json;
+
+use super::{Destination, SenderArgs};
+use crate::Answer;
+use crate::client::Target;
+use crate::terminal::{ascii_json, print_table, printable, words};
+
+/// Play a sender against your endpoint, in any language, and show what it would do on each answer.
+///
+/// It sends a delivery, a repeat, copies at once, a rotation, a stale time, a forgery and a test
+/// event, as far as the sender has those. The events are made up, and your endpoint may act on them.
+/// Exits with 1 if an answer is at fault.
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  hookwell rehearse http://127.0.0.1:3000/webhooks --sender lobyco --secret-env SHOP_KEY"
+)]
+pub(crate) struct Rehearse {
+    #[command(flatten)]
+    to: Destination,
+    #[command(flatten)]
+    sender: SenderArgs,
+    /// The type of the made-up events
+    #[arg(long = "type", value_name = "TYPE", default_value = "hookwell.rehearsal")]
+    event_type: String,
+    /// Do not ask before posting to a host that is not loopback
+    #[arg(long)]
+    yes: bool,
+    /// Print one JSON object a line
+    #[arg(long)]
+    json: bool,
+}
+
+impl Rehearse {
+    pub(crate) async fn run(self) -> Answer {
+        let (target, scheme) = (Target::new(&self.to.url)?, self.to.scheme(&self.sender)?);
+        let (secret, headers) = (self.sender.secret()?, self.sender.headers()?);
+        let rehearsal = Rehearsal::new(scheme.clone(), &secret)?;
+        for key in scheme.clone().with_signing_key(&secret)?.public_keys() {
+            eprintln!("the endpoint needs the public key {key}");
+        }
+        ensure!(
+            self.yes || target.is_loopback() || confirm(&target)?,
+            "nothing was sent (--yes skips the question)"
+        );
+
+        let post = async |mut request: http::Request<_>| {
+            request.headers_mut().extend(headers.clone());
+            Ok(target.post(request).await?.status())
+        };
+        let scenes = rehearsal.run(&target.path_and_query(), &self.event_type, post).await?;
+
+        let deadline = scheme.profile().deadline;
+        if self.json {
+            scenes.iter().try_for_each(|scene| {
+                writeln!(io::stdout(), "{}", as_json(scene, deadline.as_millis()))
+            })?;
+        } else {
+            let head = words([
+                "SENT",
+                "ANSWER",
+                "TIME",
+                &format!("{} WOULD", scheme.name().to_uppercase()),
+                "VERDICT",
+            ]);
+            let rows = scenes.iter().map(|scene| as_row(scene, deadline.as_secs()));
+            print_table(&[head].into_iter().chain(rows).collect::<Vec<_>>())?;
+        }
+        Ok(scenes.iter().all(|scene| scene.fault.is_none()))
+    }
+}
+
+fn confirm(target: &Target) -> io::Result<bool> {
+    eprint!(
+        "This sends signed, made-up events to {}, which may act on them. Go on? [y/N] ",
+        printable(target.host())
+    );
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer)?;
+    Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
+}
+
+fn as_row(scene: &Scene, deadline: u64) -> Vec<String> {
+    let verdict = match (scene.fault, &scene.answer) {
+        (None, _) => "ok".to_owned(),
+        (Some(fault), Ok(_)) => format!("FAULT: {fault}"),
+        (Some(_), Err(why)) => format!("FAULT: {why}"),
+    };
+    let status = scene.answer.as_ref().map_or("none", |status| status.as_str());
+    let time = format!("{} ms of {deadline} s", scene.time.as_millis());
+    words([scene.name, status, &time, &scene.reaction.to_string(), &verdict])
+}
+
+fn as_json(scene: &Scene, deadline: u128) -> String {
+    ascii_json(&json!({
+        "sent": scene.name,
+        "status": scene.answer.as_ref().ok().map(|status| status.as_u16()),
+        "error": scene.answer.as_ref().err(),
+        "milliseconds": scene.time.as_millis(),
+        "deadline_milliseconds": deadline,
+        "sender_would": scene.reaction.to_string(),
+        "fault": scene.fault,
+    }))
+}

@@ -1,0 +1,123 @@
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use anyhow::Context;
+use bytes::Bytes;
+use hookwell::scheme::{Scheme, Sender};
+use hookwell::verify::{Delivery, Verdict, Verifier};
+use hookwell::{SecretProblem, SetupError, Timestamp, senders};
+use http::Request;
+
+use super::{SenderArgs, read_body};
+use crate::Answer;
+use crate::terminal::printable;
+
+/// Check a captured delivery, and say why if its signature fails.
+///
+/// Exits with 0 if it is valid, 1 if it is not, and 2 for a wrong call.
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  hookwell verify --sender stripe --secret-env STRIPE_SECRET --now 1759226401 \\
+    -H 'stripe-signature: t=1759226401,v1=5257a8...' --body body.json"
+)]
+pub(crate) struct Verify {
+    #[command(flatten)]
+    sender: SenderArgs,
+    /// When it arrived, in seconds since 1970 [default: now]
+    #[arg(long, value_name = "UNIX")]
+    now: Option<i64>,
+    /// The public URL that it was sent to, for a sender that signs it
+    #[arg(long)]
+    url: Option<String>,
+    /// A file with the body, byte for byte, or - for standard input
+    #[arg(long, value_name = "FILE")]
+    body: PathBuf,
+}
+
+impl Verify {
+    pub(crate) fn run(self) -> Answer {
+        let (scheme, secret) = (self.sender.scheme()?, self.sender.secret()?);
+        let (mut head, ()) = Request::post(self.url.as_deref().unwrap_or("/"))
+            .body(())
+            .context("--url")?
+            .into_parts();
+        head.headers = self.sender.headers()?;
+        let body = Bytes::from(read_body(&self.body, &scheme)?);
+        let now = self
+            .now
+            .map_or(Some(Timestamp::now()), Timestamp::from_unix_seconds)
+            .context("--now is out of range")?;
+        let delivery = Delivery::new(&head, &body, now);
+
+        let (problem, cause) = match self.keyed(&scheme, &secret) {
+            Ok(sender) => match sender.authenticate(&delivery) {
+                Ok(fingerprint) => return print_valid(&sender, &delivery, &fingerprint),
+                Err(problem) => {
+                    let finding = || sender.diagnose(&delivery).map(|finding| finding.to_string());
+                    let other = self.other_sender(&secret, &delivery);
+                    // Where only the key's encoding differs, that is the more useful thing to say.
+                    let cause = match (finding(), other) {
+                        (Some(finding), Some(other)) => Some(format!("{finding}; {other}")),
+                        (finding, other) => finding.or(other),
+                    };
+                    (problem.to_string(), cause)
+                }
+            },
+            Err(problem @ SetupError::Scheme { .. }) => return Err(problem).context("give --url"),
+            Err(problem) => match self.mended_secret(&scheme, &secret, &problem, &delivery) {
+                Some(cause) => (problem.to_string(), Some(cause)),
+                None => return Err(problem).context("--secret-env"),
+            },
+        };
+        let unknown = "none of the usual ones fits: the secret is another, or the body was changed";
+        let cause = cause.or_else(|| problem.contains("no key").then(|| unknown.to_owned()));
+        writeln!(io::stdout(), "invalid: {}", printable(&problem))?;
+        cause.iter().try_for_each(|cause| writeln!(io::stdout(), "cause: {}", printable(cause)))?;
+        Ok(false)
+    }
+
+    fn keyed(&self, scheme: &Scheme, secret: &str) -> Result<Sender, SetupError> {
+        self.url.iter().fold(scheme.clone(), |scheme, url| scheme.public_url(url)).with_key(secret)
+    }
+
+    fn accepts(&self, scheme: &Scheme, secret: &str, delivery: &Delivery<'_>) -> bool {
+        self.keyed(scheme, secret).is_ok_and(|sender| sender.authenticate(delivery).is_ok())
+    }
+
+    fn other_sender(&self, secret: &str, delivery: &Delivery<'_>) -> Option<String> {
+        let fitting = senders::schemes().filter(|other| self.accepts(other, secret, delivery));
+        let names: Vec<_> = fitting.map(|other| other.name().to_owned()).collect();
+        (!names.is_empty())
+            .then(|| format!("with this secret it is valid for --sender {}", names.join(" or ")))
+    }
+
+    /// A secret that cannot be used at all may still be the right one, wrongly given.
+    fn mended_secret(
+        &self,
+        scheme: &Scheme,
+        secret: &str,
+        problem: &SetupError,
+        delivery: &Delivery<'_>,
+    ) -> Option<String> {
+        let unquoted = secret.trim().trim_matches(['"', '\'', '“', '”', '‘', '’']);
+        if *problem == SecretProblem::Quoted.into() && self.accepts(scheme, unquoted, delivery) {
+            return Some("the quotes around the secret: without them it is valid".to_owned());
+        }
+        self.other_sender(secret, delivery)
+    }
+}
+
+fn print_valid(sender: &Sender, delivery: &Delivery<'_>, fingerprint: &str) -> Answer {
+    let mut out = io::stdout();
+    writeln!(out, "valid, by the key with the fingerprint {fingerprint}")?;
+    match sender.verify(delivery)? {
+        Verdict::Reply(_) => writeln!(out, "a handshake")?,
+        Verdict::Events(events) => {
+            for event in events {
+                let what = if event.is_test { "a test" } else { "an event" };
+                writeln!(out, "{what} of type {:?}, id {:?}", event.event_type, event.id)?;
+            }
+        }
+    }
+    Ok(true)
+}

@@ -1,0 +1,31 @@
+//! Every metric. A label is a source's name or a fixed word, and never a sender's text.
+
+use std::time::Duration;
+
+use metrics::{counter, gauge, histogram};
+
+pub(crate) fn answer(source: &str, outcome: &'static str, reason: &'static str, took: Duration) {
+    counter!("hookwell_requests_total", "source" => source.to_owned(), "outcome" => outcome, "reason" => reason)
+        .increment(1);
+    histogram!("hookwell_answer_seconds", "source" => source.to_owned()).record(took);
+}
+
+pub(crate) fn attempt(source: &str, outcome: &'static str, took: Duration) {
+    counter!("hookwell_attempts_total", "source" => source.to_owned(), "outcome" => outcome)
+        .increment(1);
+    histogram!("hookwell_handler_seconds", "source" => source.to_owned()).record(took);
+}
+
+pub(crate) fn batch(write: &'static str, size: usize) {
+    histogram!("hookwell_batch_size", "write" => write).record(size as f64);
+}
+
+pub(crate) fn backlog(source: &str, unfinished: u64, dead: u64, oldest: Duration) {
+    gauge!("hookwell_backlog", "source" => source.to_owned()).set(unfinished as f64);
+    gauge!("hookwell_dead", "source" => source.to_owned()).set(dead as f64);
+    gauge!("hookwell_oldest_pending_seconds", "source" => source.to_owned()).set(oldest);
+}
+
+pub(crate) fn store_up(is_up: bool) {
+    gauge!("hookwell_store_up").set(u8::from(is_up));
+}

@@ -1,0 +1,51 @@
+use crate::Timestamp;
+use crate::store::{EventKey, Record, State};
+use crate::worker::specificity;
+
+/// Which events are meant: those that meet every condition that is set.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Filter {
+    /// The source.
+    pub source: Option<String>,
+    /// The tenant.
+    pub tenant: Option<String>,
+    /// The id. With a source it names one event: the given tenant's, or else the one with no tenant.
+    pub id: Option<String>,
+    /// A type, or a prefix and a star such as `offer.*`.
+    pub event_type: Option<String>,
+    /// The state.
+    pub state: Option<State>,
+    /// Received at or after this time.
+    pub since: Option<Timestamp>,
+    /// Received before this time.
+    pub until: Option<Timestamp>,
+    /// Text in the body, byte for byte as the sender wrote it.
+    pub text: Option<String>,
+    /// The fingerprint of the key that verified it.
+    pub verified_by: Option<String>,
+}
+
+impl Filter {
+    /// The one event that this names, if it names one.
+    pub fn key(&self) -> Option<EventKey> {
+        Some(EventKey::new(self.source.as_ref()?, self.tenant.as_deref(), self.id.as_ref()?))
+    }
+
+    /// Every condition but the text.
+    pub(super) fn admits(&self, Record { envelope, state, .. }: &Record) -> bool {
+        let is = |wanted: &Option<String>, found: Option<&String>| {
+            wanted.is_none() || wanted.as_ref() == found
+        };
+        is(&self.source, Some(&envelope.source))
+            && is(&self.tenant, envelope.tenant.as_ref())
+            && is(&self.id, Some(&envelope.id))
+            && is(&self.verified_by, envelope.verified_by.as_ref())
+            && self
+                .event_type
+                .as_ref()
+                .is_none_or(|it| specificity(it, &envelope.event_type).is_some())
+            && self.state.is_none_or(|it| it == *state)
+            && self.since.is_none_or(|it| envelope.received_at >= it)
+            && self.until.is_none_or(|it| envelope.received_at < it)
+    }
+}

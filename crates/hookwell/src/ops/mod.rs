@@ -1,0 +1,46 @@
+//! Finding, mending and counting the events in any store. The `hookwell` program only calls this.
+//!
+//! ```
+//! use hookwell::ops::{Change, Filter, Operator};
+//! use hookwell::store::State;
+//!
+//! # async fn mend(inbox: hookwell::Inbox) -> Result<(), hookwell::ops::ChangeError> {
+//! let dead = Filter { source: Some("shop".into()), state: Some(State::Dead), ..Filter::default() };
+//! let done = Operator::new(inbox.store()).apply(Change::Retry, &dead, |_progress| {}).await?;
+//! println!("{} of {} were retried", done.changed, done.matched);
+//! # Ok(()) }
+//! ```
+
+mod change;
+mod filter;
+mod listing;
+mod status;
+
+use std::fmt;
+
+pub use self::change::{Change, ChangeError, Progress};
+pub use self::filter::Filter;
+pub use self::listing::{Listing, Tail};
+pub use self::status::SourceStatus;
+use crate::store::Store;
+
+/// What a person who runs an inbox does with its store. It starts no task and prunes nothing.
+///
+/// One event with its body comes from [`Store::get`].
+#[derive(Clone, Copy)]
+pub struct Operator<'a> {
+    store: &'a dyn Store,
+}
+
+impl<'a> Operator<'a> {
+    /// An operator of this store.
+    pub fn new(store: &'a dyn Store) -> Self {
+        Self { store }
+    }
+}
+
+impl fmt::Debug for Operator<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Operator").finish_non_exhaustive()
+    }
+}

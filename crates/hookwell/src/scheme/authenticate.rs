@@ -1,0 +1,173 @@
+//! Whether a request was signed by one of a sender's keys, and recently.
+
+use std::borrow::Cow;
+
+use http::{HeaderName, Request};
+use smallvec::{SmallVec, smallvec};
+
+use super::header::Offered;
+use super::keys::Key;
+use super::message::{Part, Values, malformed, signed_header};
+use super::{Scheme, Sender};
+use crate::Timestamp;
+use crate::verify::{Delivery, Rejection, RejectionKind};
+
+/// Usually one. It is empty text if the sender signs no URL.
+type Urls = SmallVec<[String; 1]>;
+
+/// A request's signatures, and what they must cover.
+pub(super) struct Claimed<'a> {
+    pub(super) offered: Offered<'a>,
+    pub(super) urls: Urls,
+    pub(super) body: Cow<'a, [u8]>,
+}
+
+impl Sender {
+    /// Checks only the signature and its time, and returns the fingerprint of the key that made it.
+    ///
+    /// [`verify`](crate::verify::Verifier::verify) does this, and then finds the events.
+    pub fn authenticate(&self, delivery: &Delivery<'_>) -> Result<String, Rejection> {
+        self.with_usual_headers(delivery, |delivery| {
+            Ok(self.signing_key(&self.0.keys.load(), delivery)?.fingerprint.clone())
+        })
+    }
+
+    /// Calls `then` with the delivery, its headers renamed if they came under the other prefix.
+    pub(super) fn with_usual_headers<T>(
+        &self,
+        delivery: &Delivery<'_>,
+        then: impl FnOnce(&Delivery<'_>) -> T,
+    ) -> T {
+        let scheme = &self.0.scheme;
+        let prefixes = scheme.quirks.header_prefixes();
+        let Some((usual, other)) =
+            prefixes.filter(|_| !delivery.headers().contains_key(scheme.signature.name()))
+        else {
+            return then(delivery);
+        };
+        let (mut head, ()) = Request::new(()).into_parts();
+        (head.method, head.uri) = (delivery.head().method.clone(), delivery.head().uri.clone());
+        for (name, value) in delivery.headers() {
+            let renamed = name
+                .as_str()
+                .strip_prefix(other)
+                .and_then(|rest| HeaderName::try_from(format!("{usual}{rest}")).ok());
+            head.headers.append(renamed.unwrap_or_else(|| name.clone()), value.clone());
+        }
+        then(&Delivery::new(&head, delivery.body(), delivery.now()))
+    }
+
+    pub(super) fn signing_key<'k>(
+        &self,
+        keys: &'k [Key],
+        delivery: &Delivery<'_>,
+    ) -> Result<&'k Key, Rejection> {
+        let scheme = &self.0.scheme;
+        let claimed = self.claimed(delivery)?;
+        let signed_at = claimed.offered.timestamp.map(|text| {
+            let header = || scheme.timestamp_header().unwrap_or(scheme.signature.name());
+            scheme
+                .timestamp_format
+                .read(text)
+                .ok_or_else(|| malformed(header(), "holds no valid time"))
+        });
+        let signed_at = signed_at.transpose()?;
+
+        let live = || keys.iter().filter(|key| key.is_live(delivery.now()));
+        for url in &claimed.urls {
+            let message = self.0.message.pieces(claimed.values(delivery, url))?;
+            if let Some(key) = live().find(|key| key.signed(&message, &claimed.offered.tags)) {
+                // Checked last, so that a skew in the log is a real one and not a forger's.
+                let signed_at = signed_at.or_else(|| scheme.time_in_body(delivery));
+                return signed_at
+                    .map_or(Ok(()), |time| scheme.check_window(time, delivery.now()))
+                    .map(|()| key);
+            }
+        }
+        Err(match live().next() {
+            Some(_) => {
+                Rejection::new(RejectionKind::WrongSignature, "no key produces this signature")
+            }
+            // The fault is ours, so the sender must not be told to give up.
+            None => Rejection::new(
+                RejectionKind::Unavailable,
+                "every key has expired or was removed: add the sender's current key",
+            ),
+        })
+    }
+
+    pub(super) fn claimed<'a>(&self, delivery: &Delivery<'a>) -> Result<Claimed<'a>, Rejection> {
+        let scheme = &self.0.scheme;
+        let mut offered = scheme.signature.read(delivery.headers(), scheme.algorithm)?;
+        if let Some(name) = scheme.timestamp_header() {
+            offered.timestamp = Some(signed_header(delivery.headers(), name)?);
+        }
+        let (urls, body) = self.url_and_body(delivery)?;
+        if let Some(url) = &scheme.public_url
+            && url.target().is_none()
+            && matches!(body, Cow::Borrowed(_))
+            && self.0.message.has_url_against_body()
+        {
+            check_boundary(delivery)?;
+        }
+        Ok(Claimed { offered, urls, body })
+    }
+
+    /// The URL and the body as the sender signs them.
+    pub(super) fn url_and_body<'a>(
+        &self,
+        delivery: &Delivery<'a>,
+    ) -> Result<(Urls, Cow<'a, [u8]>), Rejection> {
+        let scheme = &self.0.scheme;
+        let urls = match scheme.public_url.as_ref().filter(|_| self.0.message.has(&Part::Url)) {
+            Some(url) => scheme.quirks.urls(url.of(&delivery.head().uri), delivery).into(),
+            None => smallvec![String::new()],
+        };
+        Ok((
+            urls,
+            scheme
+                .quirks
+                .signed_body(delivery)?
+                .map_or(Cow::Borrowed(&delivery.body()[..]), Cow::Owned),
+        ))
+    }
+}
+
+impl Claimed<'_> {
+    pub(super) fn values<'a>(&'a self, delivery: &Delivery<'a>, url: &'a str) -> Values<'a> {
+        let timestamp = self.offered.timestamp.unwrap_or_default();
+        Values { headers: delivery.headers(), timestamp, url, body: &self.body }
+    }
+}
+
+impl Scheme {
+    /// A signed body without its time is stored like any other odd body.
+    fn time_in_body(&self, delivery: &Delivery<'_>) -> Option<i64> {
+        let text = delivery.json_field(self.timestamp.as_ref()?.body_path(0)?)?;
+        self.timestamp_format.read(text.as_bytes())
+    }
+
+    fn check_window(&self, signed_at: i64, now: Timestamp) -> Result<(), Rejection> {
+        let (now, window) = (now.unix_seconds(), self.window.as_secs());
+        let skew = signed_at.abs_diff(now);
+        if skew <= window {
+            return Ok(());
+        }
+        let side = if signed_at < now { "behind" } else { "ahead of" };
+        let detail =
+            format!("the signed time is {skew} s {side} this clock; {window} s are allowed");
+        Err(Rejection::new(RejectionKind::OutsideWindow, detail))
+    }
+}
+
+/// Where the request's own target is signed right before the body, bytes could be moved from one to
+/// the other under the same signature. So the body must begin at the first `{` or `[`.
+fn check_boundary(delivery: &Delivery<'_>) -> Result<(), Rejection> {
+    let target = delivery.head().uri.path_and_query().map_or("", |target| target.as_str());
+    if matches!(delivery.body().first(), Some(b'{' | b'[')) && !target.contains(['{', '[']) {
+        return Ok(());
+    }
+    let detail =
+        "it is not clear where the signed URL ends and the body begins: give the whole public URL";
+    Err(Rejection::new(RejectionKind::MalformedSignature, detail))
+}

@@ -1,0 +1,209 @@
+//! Why a signature failed. Each guess is tried against the signature, and none admits a request.
+
+use std::fmt;
+
+use http::Uri;
+
+use super::Sender;
+use super::keys::{Algorithm, KeyEncoding, Material};
+use super::message::Values;
+use crate::senders;
+use crate::verify::{Delivery, RejectionKind, json};
+
+/// Each guess hashes the body again.
+const MAX_BODY: usize = 1 << 20;
+
+/// A mistake that would account for a failed signature. It holds no secret and no signature.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Finding {
+    /// It was signed with the secret's text, where the key is what that decodes to.
+    KeyUsedAsText,
+    /// It was signed with what the secret decodes to, where the key is its text.
+    KeyDecoded,
+    /// It was signed with the secret less its `whsec_`.
+    KeyWithoutPrefix,
+    /// It was signed with quotes around the secret.
+    KeyInQuotes,
+    /// It was signed with a newline after the secret.
+    KeyWithNewline,
+    /// It was signed with a key that has expired.
+    KeyExpired,
+    /// A newline was added to the body after it was signed.
+    NewlineAdded,
+    /// A newline was cut from the body after it was signed.
+    NewlineCut,
+    /// The body's line endings were converted after it was signed.
+    LineEndingsChanged,
+    /// The body was parsed and written out again after it was signed.
+    Reserialised,
+    /// It was signed for this URL, which is given without its query.
+    OtherUrl(String),
+    /// It has the signature header of these presets.
+    OtherSender(Vec<String>),
+    /// The signature is right and its time is not. This says by how much.
+    ClockSkew(String),
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (key, raw) = ("it was signed with", "verify the raw bytes as they arrived");
+        match self {
+            Self::KeyUsedAsText => {
+                write!(f, "{key} the secret used as text, but this sender's key is decoded first")
+            }
+            Self::KeyDecoded => {
+                write!(f, "{key} the secret decoded, but this sender's key is used as text")
+            }
+            Self::KeyWithoutPrefix => {
+                write!(f, "{key} the secret less its `whsec_`, which is part of the key")
+            }
+            Self::KeyInQuotes => {
+                write!(f, "{key} quotes around the secret: remove them where it is signed")
+            }
+            Self::KeyWithNewline => {
+                write!(f, "{key} a newline after the secret: remove it where it is signed")
+            }
+            Self::KeyExpired => write!(f, "{key} a key that has expired here"),
+            Self::NewlineAdded => {
+                write!(f, "a newline was added to the body after it was signed: {raw}")
+            }
+            Self::NewlineCut => {
+                write!(f, "a newline was cut from the body after it was signed: {raw}")
+            }
+            Self::LineEndingsChanged => {
+                write!(f, "the body's newlines were converted after it was signed: {raw}")
+            }
+            Self::Reserialised => {
+                write!(f, "the JSON was re-serialised after it was signed: {raw}")
+            }
+            Self::OtherUrl(url) => write!(f, "it was signed for a different public URL: {url}"),
+            Self::OtherSender(names) => {
+                write!(f, "it has the signature header of another sender: {}", names.join(", "))
+            }
+            Self::ClockSkew(size) => {
+                write!(f, "the signature is right, but there is clock skew or a replay: {size}")
+            }
+        }
+    }
+}
+
+impl Sender {
+    /// Tries the usual mistakes on a request that fails, and names the one that fits.
+    ///
+    /// A receiver logs this at debug level. Bodies over 1 MiB are not tried.
+    pub fn diagnose(&self, delivery: &Delivery<'_>) -> Option<Finding> {
+        let rejection = self.authenticate(delivery).err()?;
+        match rejection.kind() {
+            RejectionKind::OutsideWindow => Some(Finding::ClockSkew(rejection.to_string())),
+            RejectionKind::MissingSignature => self.other_senders(delivery),
+            _ if delivery.body().len() > MAX_BODY => None,
+            _ => self.with_usual_headers(delivery, |delivery| self.try_mistakes(delivery)),
+        }
+    }
+
+    fn other_senders(&self, delivery: &Delivery<'_>) -> Option<Finding> {
+        let own = self.0.scheme.signature.name();
+        let fitting = senders::schemes().filter(|other| {
+            other.signature.name() != own && delivery.headers().contains_key(other.signature.name())
+        });
+        let names: Vec<_> = fitting.map(|other| other.name).collect();
+        (!names.is_empty()).then_some(Finding::OtherSender(names))
+    }
+
+    fn try_mistakes(&self, delivery: &Delivery<'_>) -> Option<Finding> {
+        let (claimed, keys) = (self.claimed(delivery).ok()?, self.0.keys.load());
+        let (tags, sent) = (&claimed.offered.tags, claimed.values(delivery, claimed.urls.first()?));
+        let fits = |values: Values<'_>| {
+            self.0
+                .message
+                .pieces(values)
+                .is_ok_and(|message| keys.iter().any(|key| key.signed(&message, tags)))
+        };
+        if fits(sent) {
+            return Some(Finding::KeyExpired);
+        }
+        let message = self.0.message.pieces(sent).ok()?;
+        let mut mistaken = keys.iter().flat_map(|key| &key.mistakes);
+        if let Some((finding, _)) = mistaken.find(|(_, key)| key.signed(&message, tags)) {
+            return Some(finding.clone());
+        }
+        if let Some((finding, _)) =
+            earlier_bodies(sent.body).find(|(_, body)| fits(Values { body, ..sent }))
+        {
+            return Some(finding);
+        }
+        let url =
+            other_urls(sent.url, delivery).into_iter().find(|url| fits(Values { url, ..sent }))?;
+        // A query may hold a token.
+        Some(Finding::OtherUrl(match url.split_once('?') {
+            Some((start, _)) => format!("{start}?..."),
+            None => url,
+        }))
+    }
+}
+
+/// The HMAC keys other than `right` that a signer might make of this secret.
+pub(super) fn mistaken_keys(
+    algorithm: Algorithm,
+    secret: &str,
+    right: &[u8],
+) -> Vec<(Finding, Material)> {
+    let bare = secret.strip_prefix("whsec_").unwrap_or(secret);
+    let is_text = right == secret.as_bytes();
+    let guesses = [
+        (Finding::KeyUsedAsText, Ok(secret.into())),
+        (if is_text { Finding::KeyWithoutPrefix } else { Finding::KeyUsedAsText }, Ok(bare.into())),
+        (Finding::KeyDecoded, KeyEncoding::Base64.decode(bare)),
+        (Finding::KeyDecoded, KeyEncoding::Hex.decode(bare)),
+        (Finding::KeyInQuotes, Ok(format!("\"{secret}\"").into())),
+        (Finding::KeyInQuotes, Ok(format!("'{secret}'").into())),
+        (Finding::KeyWithNewline, Ok(format!("{secret}\n").into())),
+    ];
+    let key = |(finding, bytes): (_, Result<Vec<u8>, _>)| {
+        Some((finding, Material::hmac(algorithm, &bytes.ok().filter(|bytes| bytes != right)?)?))
+    };
+    guesses.into_iter().filter_map(key).collect()
+}
+
+/// What the body may have been when it was signed.
+fn earlier_bodies(body: &[u8]) -> impl Iterator<Item = (Finding, Vec<u8>)> {
+    let newlines: [&[u8]; 2] = [b"\n", b"\r\n"];
+    let added = newlines
+        .into_iter()
+        .filter_map(|end| Some((Finding::NewlineAdded, body.strip_suffix(end)?.to_vec())));
+    let cut = newlines.into_iter().map(move |end| (Finding::NewlineCut, [body, end].concat()));
+    let converted = newlines.into_iter().map(|end| {
+        let lines =
+            body.split(|&byte| byte == b'\n').map(|line| line.strip_suffix(b"\r").unwrap_or(line));
+        (Finding::LineEndingsChanged, lines.collect::<Vec<_>>().join(end))
+    });
+    let rewritten = json::other_layouts(body).map(|body| (Finding::Reserialised, body));
+    added.chain(cut).chain(converted).chain(rewritten)
+}
+
+/// What a proxy or a slip makes of a URL: another scheme, host, port, last slash or query.
+fn other_urls(url: &str, delivery: &Delivery<'_>) -> Vec<String> {
+    let Some(uri) = url.parse::<Uri>().ok().filter(|uri| uri.host().is_some()) else {
+        return Vec::new();
+    };
+    let (authority, host) =
+        (uri.authority().map_or("", |it| it.as_str()), uri.host().unwrap_or_default());
+    let mut hosts = vec![authority.to_owned(), host.to_owned(), format!("{host}:443")];
+    hosts.push(host.strip_prefix("www.").map_or_else(|| format!("www.{host}"), str::to_owned));
+    let seen = ["host", "x-forwarded-host"].map(|name| delivery.headers().get(name)?.to_str().ok());
+    hosts.extend(seen.into_iter().flatten().map(str::to_owned));
+
+    let own = &delivery.head().uri;
+    let bare = uri.path().trim_end_matches('/');
+    let query = uri.query().or(own.query()).map(|query| format!("?{query}")).unwrap_or_default();
+    let mut urls = std::collections::BTreeSet::new();
+    for scheme in ["https", "http"] {
+        for host in &hosts {
+            for path in [bare, &format!("{bare}/"), own.path()] {
+                urls.extend(["", &query].map(|query| format!("{scheme}://{host}{path}{query}")));
+            }
+        }
+    }
+    urls.into_iter().collect()
+}

@@ -1,0 +1,77 @@
+//! What a preset's sender does that no description could say. It is kept out of the public one.
+
+use std::fmt::Debug;
+
+use bytes::Bytes;
+use http::{Request, Response};
+use serde_json::Value;
+
+use super::Scheme;
+use super::keys::{Key, Role};
+use crate::SecretProblem;
+use crate::verify::{Delivery, Rejection};
+
+pub(crate) trait Quirks: Debug + Sync {
+    /// Another prefix under which all the sender's headers may come, after the usual one.
+    fn header_prefixes(&self) -> Option<(&'static str, &'static str)> {
+        None
+    }
+
+    fn key(&self, scheme: &Scheme, secret: &str, role: Role) -> Result<Key, SecretProblem> {
+        Key::new(scheme, secret, role)
+    }
+
+    /// Answers a handshake that has no signature. It must echo nothing that is not checked.
+    fn unsigned_handshake(
+        &self,
+        _: &Scheme,
+        _: &Delivery<'_>,
+    ) -> Option<Result<Response<Bytes>, Rejection>> {
+        None
+    }
+
+    /// Answers a handshake that `key` has verified.
+    fn handshake(&self, _: &Delivery<'_>, _key: &Key) -> Option<Response<Bytes>> {
+        None
+    }
+
+    /// Each way in which the sender may have written the request's public URL.
+    fn urls(&self, url: String, _: &Delivery<'_>) -> Vec<String> {
+        super::with_and_without_root(url)
+    }
+
+    /// What is signed in place of the raw body.
+    fn signed_body(&self, _: &Delivery<'_>) -> Result<Option<Vec<u8>>, Rejection> {
+        Ok(None)
+    }
+
+    /// The event's type, if it is not where the description says.
+    fn event_type(&self, _: &Delivery<'_>) -> Option<String> {
+        None
+    }
+
+    /// Makes up a body from the JSON that the description gives.
+    fn write_body(&self, json: Value) -> String {
+        json.to_string()
+    }
+
+    /// Changes a request just before it is signed.
+    fn prepare(&self, _: &mut Request<Bytes>) {}
+}
+
+#[derive(Debug)]
+pub(super) struct Regular;
+
+impl Quirks for Regular {}
+
+/// What a sender puts in a header that verifying does not rely on.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Echo {
+    EventType,
+    SignedTime,
+    /// An id of the attempt, not of the event.
+    RandomId,
+    Text(&'static str),
+    /// The header is stored, but a made-up delivery does not have it.
+    Nothing,
+}

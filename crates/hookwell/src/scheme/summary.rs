@@ -1,0 +1,59 @@
+use std::time::Duration;
+
+use super::field::Place;
+use super::message::{Message, Part};
+use super::{Algorithm, Scheme};
+
+/// What a [`Scheme`] guarantees, for people to read.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Summary {
+    /// What it is signed with.
+    pub algorithm: Algorithm,
+    /// What the signature covers, such as `time, body`.
+    pub signed: String,
+    /// What identifies an event.
+    pub identity: String,
+    /// Whether that is all signed. If not, a captured request can be replayed as a new event.
+    pub is_identity_signed: bool,
+    /// How long a captured request stays valid. Without a signed time, it is for ever.
+    pub window: Option<Duration>,
+    /// Whether a request can carry signatures from an old and a new key.
+    pub has_key_overlap: bool,
+}
+
+impl Scheme {
+    /// What this description guarantees.
+    pub fn summary(&self) -> Summary {
+        let parts = Message::parse(&self.message).map(|message| message.0).unwrap_or_default();
+        let signed = parts.iter().filter_map(|part| match part {
+            Part::Text(_) => None,
+            Part::Timestamp => Some("time"),
+            Part::Header(name) => Some(name.as_str()),
+            Part::Url => Some("URL"),
+            Part::Body => Some("body"),
+        });
+
+        let whole = if self.profile.batches { "element" } else { "body" };
+        let type_header = self.event_type.iter().flat_map(|field| field.header_names()).next();
+        let unsigned: Vec<_> = self.unsigned_id.as_deref().into_iter().chain(type_header).collect();
+        let identity = match self.id.as_ref().and_then(|field| field.places.first()) {
+            Some(Place::Header(name)) => name.clone(),
+            Some(Place::Body(path)) => format!("{path} in the {whole}"),
+            None => {
+                let without = self.changes_on_retry.iter().map(|key| format!(" without {key}"));
+                let with = unsigned.iter().map(|name| format!(", {name}"));
+                format!("hash of the {whole}{}", without.chain(with).collect::<String>())
+            }
+        };
+        Summary {
+            algorithm: self.algorithm,
+            signed: signed.collect::<Vec<_>>().join(", "),
+            identity,
+            is_identity_signed: self.id.is_some() || unsigned.is_empty(),
+            window: (self.signature.has_timestamp() || self.timestamp.is_some())
+                .then_some(self.window),
+            has_key_overlap: self.signature.has_room_for_several(),
+        }
+    }
+}

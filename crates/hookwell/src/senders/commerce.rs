@@ -1,0 +1,136 @@
+//! Payments, shops and accounting.
+
+use bytes::Bytes;
+use http::Response;
+use serde_json::{Value, json};
+
+use super::{seconds, t_v1};
+use crate::scheme::{Algorithm, Field, Key, Quirks, Retries, Scheme, SignatureHeader, TimeFormat};
+use crate::verify::{Delivery, Rejection, json};
+
+pub(super) fn stripe(name: &str) -> Scheme {
+    Scheme::new(name, t_v1("stripe-signature"), "{timestamp}.{body}")
+        .id(Field::body("id"))
+        .event_type(Field::body("type"))
+        .occurred_at_as(Field::body("created"), TimeFormat::Seconds)
+        .test_type("v2.core.event_destination.ping")
+}
+
+pub(super) fn square(name: &str) -> Scheme {
+    Scheme::new(
+        name,
+        SignatureHeader::single("x-square-hmacsha256-signature", "").base64(),
+        "{url}{body}",
+    )
+    .id(Field::body("event_id"))
+    .event_type(Field::body("type"))
+    .occurred_at(Field::body("created_at"))
+    .test_type("webhooks.test_notification")
+    .keep_header("square-environment")
+    .deadline(seconds(10))
+}
+
+pub(super) fn paddle(name: &str) -> Scheme {
+    let signature = SignatureHeader::list("paddle-signature", ";", "h1=").timestamp("ts=");
+    Scheme::new(name, signature, "{timestamp}:{body}")
+        .id(Field::body("event_id"))
+        .event_type(Field::body("event_type"))
+        .occurred_at(Field::body("occurred_at"))
+        .retries(Retries::AllBut200)
+}
+
+pub(super) fn lemon_squeezy(name: &str) -> Scheme {
+    Scheme::new(name, SignatureHeader::single("x-signature", ""), "{body}")
+        .event_type(Field::body("meta.event_name"))
+        .occurred_at(Field::body("data.attributes.updated_at"))
+        .retries(Retries::AllBut200)
+}
+
+pub(super) fn razorpay(name: &str) -> Scheme {
+    Scheme::new(name, SignatureHeader::single("x-razorpay-signature", ""), "{body}")
+        .unsigned_id("x-razorpay-event-id")
+        .event_type(Field::body("event"))
+        .occurred_at_as(Field::body("created_at"), TimeFormat::Seconds)
+}
+
+pub(super) fn paystack(name: &str) -> Scheme {
+    Scheme::new(name, SignatureHeader::single("x-paystack-signature", ""), "{body}")
+        .algorithm(Algorithm::HmacSha512)
+        .event_type(Field::body("event"))
+        .deadline(seconds(30))
+        .retries(Retries::AllBut200)
+}
+
+pub(super) fn shopify(name: &str) -> Scheme {
+    Scheme::new(name, SignatureHeader::single("x-shopify-hmac-sha256", "").base64(), "{body}")
+        .unsigned_id("x-shopify-webhook-id")
+        .event_type(Field::header("x-shopify-topic"))
+        .occurred_at(Field::header("x-shopify-triggered-at"))
+        .keep_header("x-shopify-shop-domain")
+        .keep_header("x-shopify-event-id")
+        .keep_header("x-shopify-api-version")
+        .quirks(&Shopify)
+}
+
+#[derive(Debug)]
+struct Shopify;
+
+impl Quirks for Shopify {
+    /// Its newer Events product drops the `x-`.
+    fn header_prefixes(&self) -> Option<(&'static str, &'static str)> {
+        Some(("x-shopify-", "shopify-"))
+    }
+}
+
+/// Events sent in one second share the delivery id, which is why it is only part of a hash.
+pub(super) fn woocommerce(name: &str) -> Scheme {
+    Scheme::new(name, SignatureHeader::single("x-wc-webhook-signature", "").base64(), "{body}")
+        .unsigned_id("x-wc-webhook-delivery-id")
+        .event_type(Field::header("x-wc-webhook-topic"))
+        .keep_header("x-wc-webhook-source")
+        .deadline(seconds(60))
+        .quirks(&WooCommerce)
+        .retries(Retries::Never)
+}
+
+#[derive(Debug)]
+struct WooCommerce;
+
+impl Quirks for WooCommerce {
+    fn unsigned_handshake(
+        &self,
+        _: &Scheme,
+        delivery: &Delivery<'_>,
+    ) -> Option<Result<Response<Bytes>, Rejection>> {
+        let number = delivery.body().strip_prefix(b"webhook_id=")?;
+        let is_ping = (1..=20).contains(&number.len())
+            && number.iter().all(u8::is_ascii_digit)
+            && !delivery.headers().contains_key("x-wc-webhook-signature");
+        is_ping.then(|| Ok(Response::default()))
+    }
+}
+
+pub(super) fn xero(name: &str) -> Scheme {
+    Scheme::new(name, SignatureHeader::single("x-xero-signature", "").base64(), "{body}")
+        .changes_on_retry("entropy")
+        .quirks(&Xero)
+}
+
+#[derive(Debug)]
+struct Xero;
+
+impl Quirks for Xero {
+    /// Its "intent to receive" has no events.
+    fn handshake(&self, delivery: &Delivery<'_>, _: &Key) -> Option<Response<Bytes>> {
+        let events = json::raw_field(delivery.body(), "events")?;
+        (events == b"null" || json::elements(events, 0).is_some()).then(Response::default)
+    }
+
+    fn event_type(&self, _: &Delivery<'_>) -> Option<String> {
+        Some("events".to_owned())
+    }
+
+    fn write_body(&self, event: Value) -> String {
+        json!({ "events": [event], "entropy": fastrand::u32(..).to_string() }).to_string()
+    }
+}
