@@ -2,6 +2,8 @@
 
 mod adapters;
 mod core;
+#[cfg(target_os = "linux")]
+mod faults;
 mod guides;
 mod oauth;
 mod ops;

@@ -19,13 +19,17 @@ pub(crate) fn body() -> String {
     format!(r#"{body}"end":"{}"}}}}"#, "x".repeat(1024 - body.len() - 10))
 }
 
+pub(crate) fn random_id() -> String {
+    format!("{:032x}{:032x}", fastrand::u128(..), fastrand::u128(..))
+}
+
 /// Adds pending Lobyco events with random ids.
 pub(crate) async fn pending(store: &dyn Store, count: usize, body: String) -> anyhow::Result<()> {
     let model = TestSender::named("lobyco").event(SOURCE, &Draft::new("offer.redeemed").body(body));
     for start in (0..count).step_by(BATCH) {
         let new = |_| {
             let mut envelope = model.envelope().clone();
-            envelope.id = format!("{:032x}{:032x}", fastrand::u128(..), fastrand::u128(..));
+            envelope.id = random_id();
             NewEvent {
                 event: Event::from_parts(envelope, model.payload().clone()),
                 lease_for: None,

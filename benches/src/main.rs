@@ -1,9 +1,67 @@
-//! Measures hookwell. Run it through `scripts/bench`.
+//! Measures hookwell beside its peers, and prints Markdown tables. Run it through `scripts/bench`.
 
+mod app;
 mod fill;
+mod guard;
+mod load;
+mod scale;
 mod size;
+mod stores;
+mod verify;
 
+use anyhow::bail;
+use rig::Kind;
+
+const PARTS: [&str; 5] = ["verify", "stores", "guard", "scale", "size"];
+const STORES: [(&str, Kind); 3] =
+    [("sqlite", Kind::Sqlite), ("postgres", Kind::Postgres), ("redis", Kind::Redis)];
+
+/// Arguments are parts to run and stores to run them on. Without any of one sort, it is all.
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
-    size::run().await
+    let arguments: Vec<_> = std::env::args().skip(1).collect();
+    let arguments: Vec<_> = arguments.iter().map(String::as_str).collect();
+    if let ["app", name, url, port] = arguments[..] {
+        return app::serve(name, url, port.parse()?).await;
+    }
+    let names = STORES.map(|(name, _)| name);
+    if let Some(unknown) = arguments.iter().find(|it| !PARTS.contains(it) && !names.contains(it)) {
+        bail!("{unknown:?} is none of {PARTS:?} and {names:?}");
+    }
+    let is_chosen = |name, sort: &[&str]| {
+        arguments.contains(&name) || !arguments.iter().any(|it| sort.contains(it))
+    };
+    let kinds: Vec<_> = STORES
+        .into_iter()
+        .filter(|(name, _)| is_chosen(name, &names))
+        .map(|(_, kind)| kind)
+        .collect();
+    for part in PARTS.into_iter().filter(|part| is_chosen(part, &PARTS)) {
+        match part {
+            "verify" => verify::run()?,
+            "stores" => stores::run(&kinds).await?,
+            "guard" => guard::run().await?,
+            "scale" => scale::run(&kinds).await?,
+            _ => size::run(&kinds).await?,
+        }
+    }
+    Ok(())
+}
+
+fn median(mut samples: Vec<f64>) -> f64 {
+    samples.sort_by(f64::total_cmp);
+    samples[samples.len() / 2]
+}
+
+/// Takes several figures in turn, `rounds` times over, so that noise falls on all alike. Returns
+/// the median of each.
+async fn medians<const N: usize>(
+    rounds: usize,
+    mut round: impl AsyncFnMut() -> anyhow::Result<[f64; N]>,
+) -> anyhow::Result<[f64; N]> {
+    let mut all = Vec::new();
+    for _ in 0..rounds {
+        all.push(round().await?);
+    }
+    Ok(std::array::from_fn(|figure| median(all.iter().map(|round| round[figure]).collect())))
 }

@@ -7,9 +7,9 @@ use crate::fill;
 
 const EVENTS: usize = 100_000;
 
-pub(crate) async fn run() -> anyhow::Result<()> {
+pub(crate) async fn run(kinds: &[Kind]) -> anyhow::Result<()> {
     println!("\n| Store | Bytes for each event | Bytes for each id |\n|---|---|---|");
-    for kind in [Kind::Sqlite, Kind::Postgres, Kind::Redis] {
+    for &kind in kinds {
         let server = Server::start(kind, "");
         let store = rig::open(&server.url()).await?;
         let empty = bytes_used(kind, &server).await?;

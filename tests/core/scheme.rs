@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use hookwell::scheme::{Field, Scheme, SignatureHeader};
 use hookwell::store::{EventKey, MemoryStore};
-use hookwell::verify::VerifiedEvent;
+use hookwell::verify::{Delivery, VerifiedEvent};
 use hookwell::{Inbox, Timestamp, senders};
 use hookwell_testkit::{ManualClock, TestSender};
 
@@ -70,4 +70,30 @@ fn keys_content_ids_and_fingerprints_never_change() {
         "sha256:84daa008f75daadbbe2ec91ad172253ed79da04a74552a506e83cf113c87b19c"
     );
     assert_eq!(senders::loy("key").unwrap().fingerprint("key").unwrap(), "75d59f90a6fb3381");
+}
+
+#[test]
+fn no_bytes_can_move_between_the_body_and_what_is_signed_beside_it() {
+    let now = Timestamp::from_unix_seconds(1_790_762_400).unwrap();
+    for (message, body, header, moved_value, moved_body) in [
+        ("{body}.{header:id}.{timestamp}", "amount=10.50", "id", "50.e1", "amount=10"),
+        ("{header:id}.{body}{timestamp}", "amount=100", "time", "001790762400", "amount=1"),
+        ("{timestamp}.{header:id}{body}", "{}", "id", "e", "1{}"),
+        ("{timestamp}.{header:id}{body}", "[{}]", "id", "e1[", "{}]"),
+        ("{timestamp}.{body}{header:id}", "{}", "id", "1", "{}e"),
+    ] {
+        let scheme = Scheme::new("a", SignatureHeader::single("sig", ""), message);
+        let sender = scheme
+            .id(Field::header("id"))
+            .timestamp(Field::header("time"))
+            .with_key("secret")
+            .unwrap();
+        let (mut head, body) = sender.sign(&offer("e1").body(body), now).unwrap().into_parts();
+        assert!(sender.authenticate(&Delivery::new(&head, &body, now)).is_ok(), "{message}");
+        head.headers.insert(header, moved_value.parse().unwrap());
+        assert!(
+            sender.authenticate(&Delivery::new(&head, &moved_body.into(), now)).is_err(),
+            "{message}"
+        );
+    }
 }

@@ -29,12 +29,14 @@ fn an_unsigned_id_alone_never_merges_two_events() {
             assert_ne!(first, other, "{name}");
         }
     }
-    let twilio = |target: &str| {
-        found("twilio", Draft::new("").id("d1").body("").target(target.parse().unwrap()))
-            .remove(0)
-            .id
-    };
-    assert_ne!(twilio("/?order=1"), twilio("/?order=2"));
+    for name in ["twilio", "hubspot"] {
+        let id = |target: &str| {
+            found(name, Draft::new("").id("d1").body("{}").target(target.parse().unwrap()))
+                .remove(0)
+                .id
+        };
+        assert_ne!(id("/?order=1"), id("/?order=2"), "{name}");
+    }
 }
 
 #[test]
@@ -193,4 +195,26 @@ fn a_key_of_the_wrong_kind_is_refused() {
         assert_eq!(refusal(name, secret), SetupError::Secret(problem), "{name}");
     }
     assert!(fixture("discord").verifier().sign(&Draft::new("a"), Timestamp::now()).is_err());
+}
+
+#[test]
+fn a_text_message_cannot_smuggle_a_body_hash_into_twilios_url() {
+    let (sender, now) = (TestSender::named("twilio").verifier(), Timestamp::now());
+    let hash = hex::encode(<sha2::Sha256 as sha2::Digest>::digest("{}"));
+    let form = Draft::new("").body(format!("Body=%26bodySHA256%3D{hash}%26&To=1"));
+    let mut request =
+        sender.sign(&form.target("/?a=1".parse().unwrap()), now).unwrap().map(|_| "{}".into());
+    *request.uri_mut() = format!("/?a=1Body&bodySHA256={hash}&To1").parse().unwrap();
+    assert!(events(&sender, request, now).is_err());
+}
+
+#[test]
+fn the_public_key_that_a_signer_gives_is_never_taken_for_a_shared_secret() {
+    let scheme = senders::scheme("standard-webhooks").unwrap();
+    let signer = scheme.clone().with_signing_key(format!("whsk_{}", TestSender::SECRET)).unwrap();
+    let (public, now) = (signer.public_keys().remove(0), Timestamp::now());
+    let receiver = scheme.clone().with_key(&public).unwrap();
+    assert!(events(&receiver, signer.sign(&Draft::new("a"), now).unwrap(), now).is_ok());
+    let forger = scheme.with_key(&public["whpk_".len()..]).unwrap();
+    assert!(events(&receiver, forger.sign(&Draft::new("a"), now).unwrap(), now).is_err());
 }

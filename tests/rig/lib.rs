@@ -18,3 +18,10 @@ pub async fn open(url: &str) -> Result<Arc<dyn Store>, StoreError> {
         _ => Arc::new(hookwell_redis::RedisStore::connect(url).await?),
     })
 }
+
+/// The most memory that a process has had resident, in bytes. Linux only.
+pub fn peak_memory(pid: u32) -> u64 {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+    let kibibytes = status.split("VmHWM:").nth(1).and_then(|rest| rest.split_whitespace().next());
+    kibibytes.unwrap().parse::<u64>().unwrap() << 10
+}

@@ -1,14 +1,18 @@
-//! Usage: replica STORE_URL PORT LEDGER_FILE [receiver] [worker]
+//! Usage: replica STORE_URL PORT LEDGER_FILE [receiver] [worker] [small] [answers-early]
 //!
 //! A whole app for tests to kill. It receives Lobyco's test sender at `/`, and notes each id that it
 //! handles in a ledger: on Postgres in the table `ledger`, transactionally, and else in the file.
+//! `small` lets 64 requests and 10 MiB be in flight. `answers-early` is a fault for the suite to find.
 
 use std::error::Error;
 use std::io::Write;
 use std::sync::Arc;
 use std::time::Duration;
 
-use hookwell::{Backoff, Event, Failure, Inbox};
+use axum::body::{Body, Bytes};
+use axum::http::Request;
+use axum::http::request::Parts;
+use hookwell::{Backoff, Event, Failure, Inbox, Receiver};
 use hookwell_postgres::{PostgresStore, Transaction};
 use hookwell_testkit::TestSender;
 
@@ -43,10 +47,26 @@ async fn main() -> Result<(), Box<dyn Error>> {
 
     let mut app = axum::Router::new();
     if is("receiver") {
-        let receiver = inbox.receiver("shop", TestSender::named("lobyco").verifier());
-        app = app.route_service("/", hookwell_tower::endpoint(receiver));
+        let mut receiver = inbox.receiver("shop", TestSender::named("lobyco").verifier());
+        if is("small") {
+            receiver = receiver.max_in_flight(64, 10 << 20);
+        }
+        app = match is("answers-early") {
+            true => app.route(
+                "/",
+                axum::routing::post(move |head, body| answer_early(receiver.clone(), head, body)),
+            ),
+            false => app.route_service("/", hookwell_tower::endpoint(receiver)),
+        };
     }
     Ok(axum::serve(tokio::net::TcpListener::bind(format!("127.0.0.1:{port}")).await?, app).await?)
+}
+
+async fn answer_early(receiver: Receiver, head: Parts, body: Bytes) {
+    tokio::spawn(async move {
+        tokio::time::sleep(Duration::from_millis(50)).await;
+        receiver.receive(Request::from_parts(head, Body::from(body))).await
+    });
 }
 
 /// Nothing in the table stops a second entry. The type says what goes wrong after the write.

@@ -58,8 +58,18 @@ impl Server {
         }
     }
 
+    /// Its first process, if it has any.
+    pub fn pid(&self) -> Option<u32> {
+        self.process.as_ref().map(Child::id)
+    }
+
     /// Starts it again with the data that it had, and waits until it is ready.
     pub fn restart(&mut self) {
+        self.restart_under(&["env"]);
+    }
+
+    /// The same under a program that becomes the command given to it, such as `strace -D`.
+    pub fn restart_under(&mut self, wrapper: &[&str]) {
         let name = match self.kind {
             Kind::Sqlite => return,
             Kind::Postgres => "postgres",
@@ -72,8 +82,10 @@ impl Server {
             // Postgres gives up while a killed backend still holds its shared memory.
             if self.process.as_mut().is_none_or(|process| process.try_wait().unwrap().is_some()) {
                 let output = File::create(&log).unwrap();
-                let mut server =
-                    Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/server"));
+                let mut server = Command::new(wrapper[0]);
+                server
+                    .args(&wrapper[1..])
+                    .arg(concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/server"));
                 server.arg(name).arg(self.folder()).arg(self.port.to_string()).args(&self.options);
                 self.process = Some(
                     server.stderr(output.try_clone().unwrap()).stdout(output).spawn().unwrap(),
@@ -95,7 +107,7 @@ impl Server {
 
     /// Sends a signal, such as `STOP` or `CONT`, to all its processes.
     pub fn signal(&self, name: &str) {
-        let Some(pid) = self.process.as_ref().map(Child::id) else { return };
+        let Some(pid) = self.pid() else { return };
         // Stopped first, so that it starts no child while they are listed.
         let script = format!("kill -STOP {pid}; kill -{name} $(pgrep -P {pid}) {pid}");
         Command::new("sh").args(["-c", &script]).stderr(Stdio::null()).status().unwrap();

@@ -203,8 +203,7 @@ async fn tls_verifies_the_server() {
     let url = format!("rediss://127.0.0.1:{port}");
     assert!(RedisStore::connect(&url).await.unwrap_err().to_string().contains("certificate"));
 
-    let ca = server.folder().join("ca.pem");
-    let replica =
-        Replica::start_with(&url, &server, "receiver", |it| _ = it.env("SSL_CERT_FILE", ca)).await;
+    let ca = format!("SSL_CERT_FILE={}", server.folder().join("ca.pem").display());
+    let replica = Replica::start_with(&url, &server, "receiver", &["env", &ca]).await;
     assert_eq!(replica.post(&offer("a")).await, 200);
 }

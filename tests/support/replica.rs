@@ -18,14 +18,15 @@ pub(crate) struct Replica {
 
 impl Replica {
     pub(crate) async fn start(server: &Server, roles: &str) -> Self {
-        Self::start_with(&server.url(), server, roles, |_| {}).await
+        Self::start_with(&server.url(), server, roles, &["env"]).await
     }
 
+    /// `wrapper` is a program that becomes the command given to it.
     pub(crate) async fn start_with(
         url: &str,
         server: &Server,
         roles: &str,
-        change: impl FnOnce(&mut Command),
+        wrapper: &[&str],
     ) -> Self {
         if url.starts_with("postgres:") {
             let mut db = PgConnection::connect(&server.url()).await.unwrap();
@@ -34,12 +35,12 @@ impl Replica {
                 .await
                 .unwrap();
         }
-        let (mut command, port) = (Command::new(env!("CARGO_BIN_EXE_replica")), rig::free_port());
+        let (mut command, port) = (Command::new(wrapper[0]), rig::free_port());
+        command.args(&wrapper[1..]).arg(env!("CARGO_BIN_EXE_replica")).stderr(Stdio::null());
         command
             .args([url, &port.to_string()])
             .arg(server.folder().join("ledger"))
             .args(roles.split(' '));
-        change(command.stderr(Stdio::null()));
         let mut replica = Self { process: command.spawn().unwrap(), command, port };
         replica.until_ready().await;
         replica
@@ -60,6 +61,10 @@ impl Replica {
             tokio::net::TcpStream::connect(("127.0.0.1", self.port)).await.is_ok()
         })
         .await;
+    }
+
+    pub(crate) fn pid(&self) -> u32 {
+        self.process.id()
     }
 
     pub(crate) fn url(&self) -> String {

@@ -42,7 +42,7 @@ pub(super) struct OnlySenders {
 pub(super) struct Source {
     pub(super) sender: Spanned<String>,
     pub(super) secrets: Spanned<Vec<Spanned<Secret>>>,
-    pub(super) window: Option<Length>,
+    pub(super) window: Option<Spanned<Length>>,
     pub(super) public_url: Option<String>,
     pub(super) verify_token: Option<Spanned<Secret>>,
     pub(super) credentials: Option<Spanned<OneOrMore<Credentials>>>,

@@ -161,8 +161,13 @@ impl Loader<'_> {
 
         let mut scheme =
             self.at(&source.sender, &key("sender"), |name| find_sender(name, described))?;
-        if let Some(window) = source.window {
-            scheme = scheme.window(window.0);
+        if let Some(window) = &source.window {
+            let has_time = scheme.summary().window.is_some();
+            scheme = self.at(window, &key("window"), |window| {
+                has_time
+                    .then(|| scheme.window(window.0))
+                    .context("this sender signs no time, so no window can apply")
+            })?;
         }
         scheme = source.public_url.as_deref().into_iter().fold(scheme, Scheme::public_url);
         if source.public_url.is_none() && scheme.summary().signed.contains("URL") {
@@ -182,7 +187,14 @@ impl Loader<'_> {
             })
         });
         let signer = source.forward_secrets.as_ref().map(|secrets| {
-            self.sender(senders::scheme("standard-webhooks")?, secrets, &key("forward_secrets"))
+            let key = key("forward_secrets");
+            let signer = self.sender(senders::scheme("standard-webhooks")?, secrets, &key)?;
+            let is_shared = signer.public_keys().is_empty();
+            self.at(secrets, &key, |_| {
+                is_shared
+                    .then_some(signer)
+                    .context("a public key cannot sign: give a `whsec_` secret")
+            })
         });
         let signer = signer.transpose()?;
         let forward = source.forward.as_ref().map(|url| {

@@ -11,7 +11,13 @@ impl Secret {
     fn read(&self, base: &Path) -> anyhow::Result<String> {
         match (&self.env, &self.file) {
             (Some(name), None) => read_variable(name),
-            (None, Some(path)) => read_text(&base.join(path)),
+            (None, Some(path)) => {
+                // What looks like no file's name may be the secret itself, given in its place.
+                let is_usual =
+                    path.len() < 12 || path.contains('.') || Path::new(path).is_absolute();
+                ensure!(is_usual || base.join(path).exists(), "there is no such file in {base:?}");
+                read_text(&base.join(path))
+            }
             _ => bail!("give either `env` or `file`"),
         }
     }
@@ -55,7 +61,9 @@ pub(crate) fn read_variable(name: &str) -> anyhow::Result<String> {
     let is_usual = |byte| matches!(byte, b'A'..=b'Z' | b'0'..=b'9' | b'_');
     env::var(name).map_err(|error| match error {
         VarError::NotUnicode(_) => anyhow!("the environment variable {name} is not UTF-8 text"),
-        _ if name.bytes().all(is_usual) => anyhow!("the environment variable {name} is not set"),
+        _ if name.bytes().all(is_usual) && (name.len() < 16 || name.contains('_')) => {
+            anyhow!("the environment variable {name} is not set")
+        }
         _ => anyhow!(
             "no such environment variable is set: give its name, with no `$`, not its value"
         ),

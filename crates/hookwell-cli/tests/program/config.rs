@@ -49,6 +49,18 @@ fn a_wrong_config_stops_start_up_with_the_place_and_the_fix() {
             shop("env = 'KEY'", "file = 'utf16'"),
             r#":5:12: sources.shop.secrets: "etc/utf16" is not UTF-8 text"#,
         ),
+        (
+            shop("KEY", &"9F".repeat(16)),
+            ":5:12: sources.shop.secrets: no such environment variable is set",
+        ),
+        (
+            shop("env = 'KEY'", "file = 'whsec_hunter2'"),
+            ":5:12: sources.shop.secrets: there is no such file in",
+        ),
+        (
+            shop("lobyco", "github") + "window = '5m'",
+            ":6:10: sources.shop.window: this sender signs no time",
+        ),
         (shop("shop", "'a/b'"), r#":3:10: sources: "a/b" becomes part of a URL"#),
         (
             format!("{SHOP}forward = 'u:hunter2@app'"),

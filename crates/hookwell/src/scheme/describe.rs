@@ -46,8 +46,9 @@ impl Scheme {
     fn content_id(&self, delivery: &Delivery<'_>, event: &VerifiedEvent) -> String {
         let header = self.unsigned_id.as_ref().and_then(|name| delivery.headers().get(name));
         let mut unsigned_id = header.map(|value| value.as_bytes().to_vec()).unwrap_or_default();
-        // Twilio's events may differ in nothing but their signed query.
-        if self.message.contains("{url}") && self.unsigned_id.is_some() {
+        // Two events may differ in nothing but their signed query.
+        let is_origin = self.public_url.as_ref().is_some_and(|url| url.target().is_none());
+        if self.message.contains("{url}") && (is_origin || self.quirks.signs_every_query()) {
             unsigned_id
                 .extend(format!("\n{}", delivery.head().uri.query().unwrap_or_default()).bytes());
         }

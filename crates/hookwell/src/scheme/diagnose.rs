@@ -1,6 +1,7 @@
 //! Why a signature failed. Each guess is tried against the signature, and none admits a request.
 
 use std::fmt;
+use std::time::Instant;
 
 use http::Uri;
 
@@ -8,6 +9,7 @@ use super::Sender;
 use super::keys::{Algorithm, KeyEncoding, Material};
 use super::message::Values;
 use crate::senders;
+use crate::text::loggable;
 use crate::verify::{Delivery, RejectionKind, json};
 
 /// Each guess hashes the body again.
@@ -91,7 +93,7 @@ impl fmt::Display for Finding {
 impl Sender {
     /// Tries the usual mistakes on a request that fails, and names the one that fits.
     ///
-    /// A receiver logs this at debug level. Bodies over 1 MiB are not tried.
+    /// Bodies over 1 MiB are not tried. A receiver logs this at debug level, up to 64 KiB.
     pub fn diagnose(&self, delivery: &Delivery<'_>) -> Option<Finding> {
         let rejection = self.authenticate(delivery).err()?;
         match rejection.kind() {
@@ -100,6 +102,22 @@ impl Sender {
             _ if delivery.body().len() > MAX_BODY => None,
             _ => self.with_usual_headers(delivery, |delivery| self.try_mistakes(delivery)),
         }
+    }
+
+    /// Anyone can make a signature fail, so this takes at most a tenth of one thread's time.
+    pub(super) fn log_finding(&self, delivery: &Delivery<'_>) {
+        let began = Instant::now();
+        let Ok(mut next) = self.0.next_diagnosis.try_lock() else { return };
+        if delivery.body().len() > 64 << 10 || next.is_some_and(|next| began < next) {
+            return;
+        }
+        if let Some(finding) = self.diagnose(delivery) {
+            tracing::debug!(
+                finding = &*loggable(&finding.to_string()),
+                "found why a signature failed"
+            );
+        }
+        *next = Some(began + began.elapsed() * 10);
     }
 
     fn other_senders(&self, delivery: &Delivery<'_>) -> Option<Finding> {

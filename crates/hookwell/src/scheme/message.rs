@@ -69,20 +69,25 @@ impl Message {
     ) -> Result<SmallVec<[&'a [u8]; 8]>, Rejection> {
         let mut pieces = SmallVec::new();
         for (index, part) in self.0.iter().enumerate() {
+            let follows_body = || index > 0 && self.0[index - 1] == Part::Body;
             pieces.push(match part {
                 Part::Text(text) => text.as_bytes(),
+                // Or else the body `100` and the time `T` would also verify as `1` and `00T`.
+                Part::Timestamp if values.timestamp.starts_with(b"0") && follows_body() => {
+                    return Err(Rejection::new(
+                        RejectionKind::MalformedSignature,
+                        "the time starts with 0",
+                    ));
+                }
                 Part::Timestamp => values.timestamp,
                 Part::Url => values.url.as_bytes(),
                 Part::Body => values.body,
                 Part::Header(name) => {
                     let value = signed_header(values.headers, name)?;
-                    // Or else `id.{"a":1.5}` would also verify as the id `id.{"a":1` with the body `5}`.
-                    if let Some(Part::Text(separator)) = self.0.get(index + 1)
-                        && holds(value, separator.as_bytes())
-                    {
+                    if !self.is_delimited(index, value, values.body) {
                         return Err(malformed(
                             name,
-                            "holds the separator that follows it in the signed message",
+                            "cannot be told from what is signed beside it",
                         ));
                     }
                     value
@@ -90,6 +95,26 @@ impl Message {
             });
         }
         Ok(pieces)
+    }
+
+    /// Whether no bytes can have moved between the header at `index` and the body. Or else
+    /// `id.{"a":1.5}` would also verify as the id `id.{"a":1` with the body `5}`.
+    fn is_delimited(&self, index: usize, value: &[u8], body: &[u8]) -> bool {
+        let (before, after) = (&self.0[..index], &self.0[index + 1..]);
+        // With nothing between them, only the brackets of JSON can say where the body is.
+        let bracketed = |edge: Option<&u8>, brackets: &[u8]| {
+            edge.is_some_and(|byte| brackets.contains(byte))
+                && !value.iter().any(|byte| brackets.contains(byte))
+        };
+        match (before.last(), after.first()) {
+            (_, Some(Part::Body)) => bracketed(body.first(), b"{["),
+            (Some(Part::Body), _) => bracketed(body.last(), b"}]"),
+            (Some(Part::Text(separator)), _) if before.contains(&Part::Body) => {
+                !holds(value, separator.as_bytes())
+            }
+            (_, Some(Part::Text(separator))) => !holds(value, separator.as_bytes()),
+            _ => true,
+        }
     }
 }
 

@@ -21,6 +21,11 @@ pub(crate) trait Quirks: Debug + Sync {
         Key::new(scheme, secret, role)
     }
 
+    /// What marks a public key. Without it, the key would be taken for a shared secret.
+    fn public_key_prefix(&self) -> &'static str {
+        ""
+    }
+
     /// Answers a handshake that has no signature. It must echo nothing that is not checked.
     fn unsigned_handshake(
         &self,
@@ -33,6 +38,11 @@ pub(crate) trait Quirks: Debug + Sync {
     /// Answers a handshake that `key` has verified.
     fn handshake(&self, _: &Delivery<'_>, _key: &Key) -> Option<Response<Bytes>> {
         None
+    }
+
+    /// Whether the request's own query is signed even if a whole public URL is given.
+    fn signs_every_query(&self) -> bool {
+        false
     }
 
     /// Each way in which the sender may have written the request's public URL.

@@ -1,12 +1,12 @@
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
 use arc_swap::ArcSwap;
 
 use super::Scheme;
 use super::keys::{Key, Role};
 use super::message::Message;
-use crate::text::loggable;
 use crate::verify::{Delivery, Profile, Rejection, Verdict, Verifier};
 use crate::{SetupError, Timestamp};
 
@@ -20,6 +20,8 @@ pub(super) struct Shared {
     pub(super) scheme: Scheme,
     pub(super) message: Message,
     pub(super) keys: ArcSwap<Vec<Key>>,
+    /// No finding is looked for before this time.
+    pub(super) next_diagnosis: Mutex<Option<Instant>>,
 }
 
 impl Sender {
@@ -27,7 +29,12 @@ impl Sender {
         let message = scheme
             .check()
             .map_err(|reason| SetupError::Scheme { sender: scheme.name.clone(), reason })?;
-        Ok(Self(Arc::new(Shared { scheme, message, keys: ArcSwap::default() })))
+        Ok(Self(Arc::new(Shared {
+            scheme,
+            message,
+            keys: ArcSwap::default(),
+            next_diagnosis: Mutex::default(),
+        })))
     }
 
     /// [`add_key`](Self::add_key), for chaining at set-up.
@@ -84,7 +91,10 @@ impl Sender {
     /// The public half of each key pair, as a receiver would be given it. A shared secret has none.
     pub fn public_keys(&self) -> Vec<String> {
         let keys = self.0.keys.load();
-        let encode = |key: &Key| Some(self.0.scheme.key_encoding.encode(&key.public_key()?));
+        let Scheme { quirks, key_encoding, .. } = &self.0.scheme;
+        let encode = |key: &Key| {
+            Some(quirks.public_key_prefix().to_owned() + &key_encoding.encode(&key.public_key()?))
+        };
         keys.iter().filter_map(encode).collect()
     }
 
@@ -115,14 +125,8 @@ impl Verifier for Sender {
                 None => Verdict::Events(scheme.events(delivery, &key.fingerprint)),
             })
         });
-        if verdict.is_err()
-            && tracing::enabled!(tracing::Level::DEBUG)
-            && let Some(finding) = self.diagnose(delivery)
-        {
-            tracing::debug!(
-                finding = &*loggable(&finding.to_string()),
-                "found why a signature failed"
-            );
+        if verdict.is_err() && tracing::enabled!(tracing::Level::DEBUG) {
+            self.log_finding(delivery);
         }
         verdict
     }

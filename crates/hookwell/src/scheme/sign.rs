@@ -87,7 +87,7 @@ impl Sender {
     ///
     /// It carries a signature from each live key, if the sender's header has room for several.
     pub fn sign(&self, draft: &Draft, now: Timestamp) -> Result<Request<Bytes>, SignError> {
-        let Shared { scheme, message, keys } = &*self.0;
+        let Shared { scheme, message, keys, .. } = &*self.0;
         let signed_at = scheme.timestamp_format.write(now);
         let (mut head, body) = scheme.unsigned_request(draft, &signed_at)?.into_parts();
 

@@ -70,6 +70,10 @@ impl Quirks for Standard {
         Some((self.usual, self.other))
     }
 
+    fn public_key_prefix(&self) -> &'static str {
+        "whpk_"
+    }
+
     /// The standard gives each kind of key a prefix.
     fn key(&self, scheme: &Scheme, secret: &str, role: Role) -> Result<Key, SecretProblem> {
         match secret.split_at_checked(5) {

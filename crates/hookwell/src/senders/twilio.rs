@@ -41,6 +41,10 @@ const STATUS_FIELDS: [(&str, &str); 3] =
 struct Twilio;
 
 impl Quirks for Twilio {
+    fn signs_every_query(&self) -> bool {
+        true
+    }
+
     /// The query differs from one request to the next, and the port may be signed or not.
     fn urls(&self, url: String, delivery: &Delivery<'_>) -> Vec<String> {
         let Ok(uri) = url.parse::<Uri>() else { return vec![url] };
@@ -56,8 +60,12 @@ impl Quirks for Twilio {
 
     fn signed_body(&self, delivery: &Delivery<'_>) -> Result<Option<Vec<u8>>, Rejection> {
         let (query, body) = (delivery.head().uri.query().unwrap_or_default(), delivery.body());
-        if let Some(hash) = form_field(query.as_bytes(), "bodySHA256") {
-            return match hash.eq_ignore_ascii_case(hash_of(body).as_bytes()) {
+        // Only at the very end. A signed form can be passed off as a longer query, and anyone who
+        // sends a text message writes part of the middle of one.
+        if let Some(hash) =
+            query.rsplit('&').next().and_then(|last| last.strip_prefix("bodySHA256="))
+        {
+            return match hash.eq_ignore_ascii_case(&hash_of(body)) {
                 true => Ok(Some(Vec::new())),
                 false => Err(Rejection::new(
                     RejectionKind::WrongSignature,

@@ -74,6 +74,9 @@ fn rewrite(json: &[u8], spacing: Spacing, escapes: Escapes) -> Option<Vec<u8>> {
 }
 
 fn escape(string: &[u8], escapes: Escapes) -> Option<String> {
+    if string.iter().all(|byte| byte.is_ascii() && !b"\\/".contains(byte)) {
+        return String::from_utf8(string.to_vec()).ok();
+    }
     let fewest = serde_json::to_string(&serde_json::from_slice::<String>(string).ok()?).ok()?;
     if escapes == Escapes::Fewest {
         return Some(fewest);

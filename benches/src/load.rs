@@ -1,0 +1,65 @@
+//! A light sender, since it shares the cores with what it measures.
+
+use std::io::Write;
+use std::time::{Duration, Instant};
+
+use anyhow::ensure;
+use base64::prelude::*;
+use futures_util::future::try_join_all;
+use hmac::{Hmac, KeyInit, Mac};
+use hookwell_testkit::TestSender;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+
+use crate::app::App;
+use crate::{fill, median};
+
+impl App {
+    /// Answers a second over 64 connections.
+    pub(crate) async fn rate(&self, duration: Duration) -> anyhow::Result<f64> {
+        let began = Instant::now();
+        let connections =
+            try_join_all((0..64).map(|_| deliver(self.port, began + duration))).await?;
+        Ok(connections.iter().map(Vec::len).sum::<usize>() as f64 / began.elapsed().as_secs_f64())
+    }
+
+    /// The median on one connection, in microseconds.
+    pub(crate) async fn latency(&self) -> anyhow::Result<f64> {
+        Ok(median(deliver(self.port, Instant::now() + Duration::from_millis(700)).await?))
+    }
+}
+
+/// Posts Lobyco deliveries with fresh random ids one after another, and times each.
+async fn deliver(port: u16, until: Instant) -> anyhow::Result<Vec<f64>> {
+    let keyed = Hmac::<sha2::Sha256>::new_from_slice(&BASE64_STANDARD.decode(TestSender::SECRET)?)?;
+    let (body, time) = (fill::body(), hookwell::Timestamp::now().unix_seconds());
+    let mut stream = TcpStream::connect(("127.0.0.1", port)).await?;
+    stream.set_nodelay(true)?;
+    let (mut request, mut answer, mut times) = (Vec::new(), Vec::new(), Vec::new());
+    while Instant::now() < until {
+        let id = fill::random_id();
+        let mac =
+            keyed.clone().chain_update(format!("{time}.{id}.")).chain_update(&body).finalize();
+        request.clear();
+        write!(
+            request,
+            "POST / HTTP/1.1\r\nhost: localhost\r\ncontent-type: application/json\r\ncontent-length: {}\r\n\
+             x-lobyco-event: offer.redeemed\r\nx-lobyco-timestamp: 2026-09-30T10:00:00.0000000Z\r\n\
+             x-lobyco-webhook-id: {id}\r\nx-lobyco-signature: t={time}, v1={}\r\n\r\n{body}",
+            body.len(),
+            hex::encode(mac.into_bytes()),
+        )?;
+
+        let began = Instant::now();
+        stream.write_all(&request).await?;
+        answer.clear();
+        // Every app here answers with no body.
+        while !answer.ends_with(b"\r\n\r\n") {
+            answer.reserve(512);
+            ensure!(stream.read_buf(&mut answer).await? > 0, "the app hung up");
+            ensure!(answer.starts_with(b"HTTP/1.1 200"), "{}", String::from_utf8_lossy(&answer));
+        }
+        times.push(began.elapsed().as_secs_f64() * 1e6);
+    }
+    Ok(times)
+}

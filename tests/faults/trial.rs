@@ -1,0 +1,160 @@
+//! A receiver, a worker and their database under load, and the reckoning afterwards.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::{StreamExt, stream};
+use hookwell_testkit::Draft;
+use rig::{Kind, Server};
+use tokio::sync::{oneshot, watch};
+use tokio::task::JoinSet;
+
+use super::sender::Sender;
+use crate::support::{Replica, eventually, ledger, until_drained};
+
+pub(super) struct Trial {
+    pub(super) receiver: Replica,
+    pub(super) worker: Replica,
+    pub(super) server: Server,
+    /// Where the sender posts.
+    pub(super) url: String,
+    sender: Sender,
+}
+
+pub(super) struct Load {
+    stop: watch::Sender<bool>,
+    lanes: JoinSet<()>,
+}
+
+#[derive(Debug)]
+pub(super) struct Tally {
+    acknowledged: usize,
+    /// Acknowledged, and never handled.
+    pub(super) lost: usize,
+    /// Ledger entries beyond the first for an event.
+    pub(super) doubled: usize,
+    /// Entries made when every acknowledged event was sent once more, after all were handled.
+    repeats_handled: usize,
+    forgeries_admitted: usize,
+    set_aside: usize,
+    pub(super) answers: BTreeMap<u16, usize>,
+}
+
+impl Trial {
+    /// `options` are the receiver's.
+    pub(super) async fn start(kind: Kind, options: &str) -> Self {
+        let server = Server::start(kind, "");
+        let url = server.url();
+        Self::start_on(server, &url, options).await
+    }
+
+    pub(super) async fn start_on(server: Server, store_url: &str, options: &str) -> Self {
+        // A write past the limit on file size is then an error, as on a full disk, and no signal.
+        let wrapper = ["sh", "-c", r#"trap '' XFSZ; exec "$@""#, "sh"];
+        let receiver =
+            Replica::start_with(store_url, &server, &format!("receiver {options}"), &wrapper).await;
+        let worker = Replica::start_with(store_url, &server, "worker", &wrapper).await;
+        Self { url: receiver.url(), receiver, worker, server, sender: Sender::new() }
+    }
+
+    /// Keeps this many first attempts under way, with retries on top. Some events are sent twice at
+    /// once, some fail in the handler, and some come with a forgery.
+    pub(super) fn load(&self, lanes: u64, body_bytes: usize) -> Load {
+        let (stop, stopping) = watch::channel(false);
+        let body = Bytes::from(vec![b' '; body_bytes]);
+        let lane = |lane: u64| {
+            let (sender, url, body, stopping) =
+                (self.sender.clone(), self.url.clone(), body.clone(), stopping.clone());
+            let mut random =
+                fastrand::Rng::with_seed(super::setting("HOOKWELL_SEED", 1) << 32 | lane);
+            async move {
+                let mut deliveries = JoinSet::new();
+                for number in (0..).take_while(|_| !*stopping.borrow()) {
+                    let (id, chance) = (format!("{lane}-{number}"), random.u8(..20));
+                    let draft = Draft::new(if chance == 0 { "fails once" } else { "fine" })
+                        .id(&id)
+                        .body(body.clone());
+                    if chance == 1 {
+                        sender.forge(&url, &draft.clone().id(format!("forged-{id}"))).await;
+                    }
+                    let (sender, url) = (sender.clone(), url.clone());
+                    let (first_attempt, over) = oneshot::channel::<()>();
+                    deliveries.spawn(async move {
+                        let copy =
+                            async { chance == 2 && sender.deliver(&url, &draft, || ()).await };
+                        let (first, copy) = tokio::join!(
+                            sender.deliver(&url, &draft, || drop(first_attempt)),
+                            copy
+                        );
+                        sender.book().acknowledged.extend((first || copy).then_some(id));
+                    });
+                    let _ = over.await;
+                    while deliveries.try_join_next().is_some() {}
+                    // While deliveries are being retried, new events come more slowly.
+                    tokio::time::sleep(
+                        Duration::from_millis(20)
+                            * (deliveries.len() as u32).saturating_sub(1).pow(2),
+                    )
+                    .await;
+                }
+                deliveries.join_all().await;
+            }
+        };
+        Load { stop, lanes: (0..lanes).map(lane).collect() }
+    }
+
+    pub(super) async fn until_more_are_acknowledged(&self, more: usize) {
+        let wanted = self.sender.book().acknowledged.len() + more;
+        eventually(async || self.sender.book().acknowledged.len() >= wanted).await;
+    }
+
+    pub(super) async fn until_answered(&self, status: u16) {
+        eventually(async || self.sender.book().answers.contains_key(&status)).await;
+    }
+
+    pub(super) async fn finish(self, load: Load) -> Tally {
+        load.stop.send_replace(true);
+        load.lanes.join_all().await;
+        let store = rig::open(&self.server.url()).await.unwrap();
+        until_drained(&*store).await;
+        let entries = ledger(&self.server).await;
+        let handled: BTreeSet<_> = entries.iter().collect();
+        let book = std::mem::take(&mut *self.sender.book());
+
+        let again = stream::iter(book.acknowledged.iter().filter(|id| handled.contains(id)));
+        let again = again.for_each_concurrent(32, async |id| {
+            assert!(self.sender.deliver(&self.url, &Draft::new("fine").id(id), || ()).await);
+        });
+        again.await;
+        until_drained(&*store).await;
+        Tally {
+            acknowledged: book.acknowledged.len(),
+            lost: book.acknowledged.iter().filter(|id| !handled.contains(id)).count(),
+            doubled: entries.len() - handled.len(),
+            repeats_handled: ledger(&self.server).await.len() - entries.len(),
+            forgeries_admitted: book.forgeries_accepted
+                + handled.iter().filter(|id| id.starts_with("forged")).count(),
+            set_aside: book.set_aside,
+            answers: book.answers,
+        }
+    }
+}
+
+impl Tally {
+    /// Only on Postgres is the ledger transactional. Elsewhere a handler runs at least once.
+    #[track_caller]
+    pub(super) fn assert_promises_kept(&self, kind: Kind) {
+        assert!(self.acknowledged > 0, "{self:?}");
+        assert_eq!(
+            [self.lost, self.repeats_handled, self.forgeries_admitted, self.set_aside],
+            [0; 4],
+            "{self:?}"
+        );
+        assert!(self.doubled == 0 || kind != Kind::Postgres, "{self:?}");
+        assert!(
+            self.answers.keys().all(|status| [0, 200, 408, 429, 503].contains(status)),
+            "{self:?}"
+        );
+    }
+}
