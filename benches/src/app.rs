@@ -3,6 +3,7 @@
 use std::process::{Child, Command};
 use std::str::FromStr;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
@@ -10,15 +11,17 @@ use axum::body::Bytes;
 use axum::routing::post;
 use axum::{Json, Router};
 use hookwell::store::MemoryStore;
-use hookwell::{Inbox, Receiver};
+use hookwell::{Inbox, Receiver, Worker};
 use hookwell_testkit::TestSender;
 use http::HeaderMap;
 use serde::de::IgnoredAny;
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous};
+use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpStream};
 use warp::Filter;
 
 use crate::fill::SOURCE;
+use crate::load::CONNECTIONS;
 
 pub(crate) struct App {
     process: Child,
@@ -64,10 +67,9 @@ pub(crate) async fn serve(name: &str, url: &str, port: u16) -> anyhow::Result<()
         "endpoint" => {
             Router::new().route_service("/", hookwell_tower::endpoint(receiver(&inbox(url).await?)))
         }
-        "worker" => {
-            let worker = inbox(url).await?.worker().on(SOURCE, "*", async |_| Ok(()));
-            tokio::spawn(worker.run_until(std::future::pending::<()>()));
-            Router::new()
+        "worker" => return count_events(inbox(url).await?.worker(), port).await,
+        "wide-worker" => {
+            return count_events(inbox(url).await?.worker().concurrency(CONNECTIONS), port).await;
         }
         "axum" => {
             let app = Router::new().route("/", post(async |_: Json<IgnoredAny>| ()));
@@ -108,6 +110,20 @@ pub(crate) async fn serve(name: &str, url: &str, port: u16) -> anyhow::Result<()
         }
     };
     Ok(axum::serve(TcpListener::bind(address).await?, app).await?)
+}
+
+/// Runs a worker whose handler only counts, and tells the count to whoever connects.
+async fn count_events(worker: Worker, port: u16) -> anyhow::Result<()> {
+    static HANDLED: AtomicU64 = AtomicU64::new(0);
+    let worker = worker.on(SOURCE, "*", async |_| {
+        HANDLED.fetch_add(1, Relaxed);
+        Ok(())
+    });
+    tokio::spawn(worker.run_until(std::future::pending::<()>()));
+    let listener = TcpListener::bind(("127.0.0.1", port)).await?;
+    loop {
+        let _ = listener.accept().await?.0.write_u64(HANDLED.load(Relaxed)).await;
+    }
 }
 
 async fn inbox(url: &str) -> anyhow::Result<Inbox> {

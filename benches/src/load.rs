@@ -14,18 +14,20 @@ use tokio::net::TcpStream;
 use crate::app::App;
 use crate::{fill, median};
 
+pub(crate) const CONNECTIONS: usize = 64;
+
 impl App {
-    /// Answers a second over 64 connections.
+    /// Answers a second over all connections.
     pub(crate) async fn rate(&self, duration: Duration) -> anyhow::Result<f64> {
         let began = Instant::now();
         let connections =
-            try_join_all((0..64).map(|_| deliver(self.port, began + duration))).await?;
+            try_join_all((0..CONNECTIONS).map(|_| deliver(self.port, began + duration))).await?;
         Ok(connections.iter().map(Vec::len).sum::<usize>() as f64 / began.elapsed().as_secs_f64())
     }
 
     /// The median on one connection, in microseconds.
     pub(crate) async fn latency(&self) -> anyhow::Result<f64> {
-        Ok(median(deliver(self.port, Instant::now() + Duration::from_millis(700)).await?))
+        Ok(median(deliver(self.port, Instant::now() + Duration::from_millis(200)).await?))
     }
 }
 

@@ -42,14 +42,13 @@ CREATE TABLE {schema}.payloads (
 
 -- Pending, running and dead events: few and narrow, so that vacuum keeps up with the workers.
 CREATE TABLE {schema}.queue (
-    key         bytea       PRIMARY KEY,
-    position    bigint      NOT NULL,
+    position    bigint      PRIMARY KEY,
     received_at timestamptz NOT NULL,
     -- While running, this is the end of the lease.
     due_at      timestamptz,
     attempts    integer     NOT NULL,
     token       integer     NOT NULL,
-    source      text        NOT NULL,
+    source      text        NOT NULL COLLATE "C",
     state       text        NOT NULL,
     last_error  bytea
 ) WITH (autovacuum_vacuum_scale_factor = 0.02, vacuum_truncate = false);
@@ -76,14 +75,21 @@ SELECT e.key, e.position, e.source, e.tenant, e.id, e.type, e.occurred_at, e.ver
        {schema}.micros(q.due_at) AS due_at,
        coalesce(q.last_error, e.last_error) AS last_error,
        e.has_payload, e.duplicate_of
-FROM {schema}.events e LEFT JOIN {schema}.queue q USING (key);
+FROM {schema}.events e LEFT JOIN {schema}.queue q USING (position);
 
 -- Opening refuses a server with this setting off, but a reload can turn it off later.
 CREATE FUNCTION {schema}.commit_durably() RETURNS text LANGUAGE sql AS
 $$ SELECT CASE WHEN current_setting('synchronous_commit') = 'off' THEN set_config('synchronous_commit', 'on', true) END $$;
 
 -- Each call of the store is one call of a function below, and so one transaction and one round
--- trip. Every batch takes its locks in the order of its keys, so that two cannot deadlock.
+-- trip. A batch claims keys in their order, and locks the queue in the order of positions, so that
+-- two cannot deadlock. Arrays stand in for joins, for which the planner might read a whole backlog.
+
+-- NULL for a key that is unknown.
+CREATE FUNCTION {schema}.positions_of(keys bytea[]) RETURNS bigint[] LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN ARRAY(SELECT (SELECT position FROM events WHERE key = wanted) FROM unnest(keys) wanted);
+END $$;
 
 -- Returns a row for each event whose key was taken, by its place in the batch.
 CREATE FUNCTION {schema}.insert(
@@ -94,53 +100,48 @@ CREATE FUNCTION {schema}.insert(
 LANGUAGE plpgsql {settings} AS $$
 DECLARE
     now timestamptz := clock_timestamp();
-    copy record;
+    added integer[];
+    first bigint;
 BEGIN
     PERFORM commit_durably();
-    FOR copy IN
-        WITH batch AS MATERIALIZED (
-            SELECT b.*, nextval('positions') AS position, timestamptz 'epoch' + span(b.at) AS received_at
-            FROM unnest(keys, sources, tenants, ids, types, occurred, received, verifiers, origins,
-                        states, ttls)
-                 WITH ORDINALITY AS b (key, source, tenant, id, type, occurred_at, at, verified_by,
-                                       origin, state, ttl, n)
-        ), claimed AS (
-            INSERT INTO events (key, position, source, tenant, id, type, occurred_at, received_at,
-                                verified_by, origin, finished_at)
-            SELECT key, position, source, tenant, id, type, occurred_at, received_at, verified_by,
-                   origin, CASE WHEN state = 'ignored' THEN now END
-            FROM batch ORDER BY key
-            ON CONFLICT (key) DO NOTHING
-            RETURNING position
-        ), marked AS MATERIALIZED (
-            SELECT *, position IN (SELECT position FROM claimed) AS is_new FROM batch
-        ), stored AS (
-            INSERT INTO payloads
-            SELECT position, p.headers, p.body
-            FROM marked JOIN unnest(headers, bodies) WITH ORDINALITY AS p (headers, body, n) USING (n)
-            WHERE is_new
-        ), queued AS (
-            INSERT INTO queue
-            SELECT key, position, received_at, now + span(ttl), (state = 'running')::integer,
-                   (state = 'running')::integer, source, state
-            FROM marked WHERE is_new AND state <> 'ignored'
-        )
-        SELECT n, key, state, ttl FROM marked WHERE NOT is_new ORDER BY key
+    WITH claimed AS (
+        INSERT INTO events (key, position, source, tenant, id, type, occurred_at, received_at,
+                            verified_by, origin, finished_at)
+        SELECT keys[n], position, sources[n], tenants[n], ids[n], types[n], occurred[n],
+               timestamptz 'epoch' + span(received[n]), verifiers[n], origins[n],
+               CASE WHEN states[n] = 'ignored' THEN now END
+        FROM (SELECT generate_series(1, cardinality(keys)) AS n, nextval('positions') AS position) batch
+        ORDER BY keys[n]
+        ON CONFLICT (key) DO NOTHING
+        RETURNING position, received_at, array_position(keys, key) AS n
+    ), stored AS (
+        INSERT INTO payloads SELECT position, headers[n], bodies[n] FROM claimed
+    ), queued AS (
+        INSERT INTO queue
+        SELECT position, received_at, now + span(ttls[n]), (states[n] = 'running')::integer,
+               (states[n] = 'running')::integer, sources[n], states[n]
+        FROM claimed WHERE states[n] <> 'ignored'
+    )
+    SELECT coalesce(array_agg(n), '{}') INTO added FROM claimed;
+    IF cardinality(added) = cardinality(keys) THEN RETURN; END IF;
+
+    FOR first, place IN
+        SELECT * FROM unnest(positions_of(keys)) WITH ORDINALITY AS copy (position, n)
+        WHERE n <> ALL (added) ORDER BY position
     LOOP
-        place := copy.n;
         claim := 'repeat';
-        IF copy.state = 'pending' THEN
+        IF states[place] = 'pending' THEN
             UPDATE queue SET state = 'pending', attempts = 0, due_at = now
-            WHERE key = copy.key AND state = 'dead';
+            WHERE position = first AND state = 'dead';
             IF FOUND THEN claim := 'new'; END IF;
-        ELSIF copy.state = 'running' THEN
+        ELSIF states[place] = 'running' THEN
             UPDATE queue
-            SET state = 'running', attempts = attempts + 1, token = token + 1, due_at = now + span(copy.ttl)
-            WHERE key = copy.key AND NOT (state = 'running' AND due_at > now)
+            SET state = 'running', attempts = attempts + 1, token = token + 1, due_at = now + span(ttls[place])
+            WHERE position = first AND NOT (state = 'running' AND due_at > now)
             RETURNING token, attempts INTO lease_token, attempt;
             IF FOUND THEN
                 claim := 'leased';
-            ELSIF (SELECT finished_at FROM events WHERE key = copy.key) IS NULL THEN
+            ELSIF (SELECT finished_at FROM events WHERE position = first) IS NULL THEN
                 claim := 'busy';
             END IF;
         END IF;
@@ -149,7 +150,7 @@ BEGIN
 
     -- A first copy can be visible here although no standby has it, if its wait for one was cut
     -- short. A repeat writes nothing and would wait for none, so give it something to commit.
-    IF FOUND AND current_setting('synchronous_standby_names') <> '' THEN
+    IF current_setting('synchronous_standby_names') <> '' THEN
         PERFORM pg_logical_emit_message(true, 'hookwell', '');
     END IF;
 END $$;
@@ -167,7 +168,7 @@ BEGIN
     RETURN QUERY
     WITH due AS MATERIALIZED (
         SELECT q.* FROM (SELECT DISTINCT unnest(sources) AS name) s, LATERAL (
-            SELECT key, position, due_at, state FROM queue
+            SELECT position, due_at, state, token, attempts FROM queue
             WHERE source = s.name AND due_at <= now
             ORDER BY due_at, position LIMIT most FOR UPDATE SKIP LOCKED
         ) q
@@ -175,68 +176,80 @@ BEGIN
     ), leased AS (
         UPDATE queue
         SET state = 'running', attempts = attempts + 1, token = token + 1, due_at = now + span(ttl)
-        WHERE key = ANY (ARRAY(SELECT key FROM due))
-        RETURNING key, token, attempts
+        WHERE position = ANY (ARRAY(SELECT position FROM due))
     )
-    -- LIMIT makes each a lookup by key, whatever the statistics said when this was planned.
+    -- LIMIT makes each a lookup, whatever the statistics said when this was planned.
     SELECT e.source, e.tenant, e.id, e.type, e.occurred_at, micros(e.received_at), e.verified_by,
-           e.origin, p.headers, p.body, leased.token, leased.attempts, due.state = 'running'
-    FROM due JOIN leased USING (key),
-         LATERAL (SELECT * FROM events WHERE key = due.key LIMIT 1) e,
+           e.origin, p.headers, p.body, due.token + 1, due.attempts + 1, due.state = 'running'
+    FROM due,
+         LATERAL (SELECT * FROM events WHERE position = due.position LIMIT 1) e,
          LATERAL (SELECT * FROM payloads WHERE position = due.position LIMIT 1) p
     ORDER BY due.due_at, due.position;
 END $$;
 
--- Moves an event out of the queue. With a token, only if it is running under that lease.
-CREATE FUNCTION {schema}.finish(event bytea, lease integer, outcome text, first bytea)
-RETURNS boolean LANGUAGE plpgsql AS $$
+-- Moves events out of the queue, and returns their positions. It takes those whose new state is
+-- 'done', and those whose new state is 'ignored' if they have no token or are running under it.
+CREATE FUNCTION {schema}.finish(positions bigint[], tokens integer[], states text[], firsts bytea[])
+RETURNS bigint[] LANGUAGE plpgsql AS $$
 DECLARE
-    was {schema}.queue;
+    now timestamptz := clock_timestamp();
+    moved bigint[];
+    were {schema}.queue[];
 BEGIN
-    DELETE FROM queue WHERE key = event AND (lease IS NULL OR state = 'running' AND token = lease)
-    RETURNING * INTO was;
-    IF NOT FOUND THEN RETURN false; END IF;
+    WITH removed AS (
+        DELETE FROM queue
+        WHERE position = ANY (positions) AND (
+            SELECT states[n] = 'done'
+                OR states[n] = 'ignored' AND (tokens[n] IS NULL OR state = 'running' AND token = tokens[n])
+            FROM array_position(positions, position) n
+        )
+        RETURNING position, queue AS was
+    )
+    SELECT coalesce(array_agg(position), '{}'), array_agg(was) INTO moved, were FROM removed;
+
     UPDATE events
-    SET finished_at = clock_timestamp(), state = outcome, attempts = was.attempts, token = was.token,
-        last_error = coalesce(was.last_error, last_error), duplicate_of = first
-    WHERE key = event;
-    RETURN true;
+    SET (finished_at, state, duplicate_of, attempts, token, last_error) = (
+        SELECT now, states[n], firsts[n], (was).attempts, (was).token, coalesce((was).last_error, last_error)
+        FROM (SELECT array_position(positions, position) AS n, were[array_position(moved, position)] AS was OFFSET 0) its
+    )
+    WHERE position = ANY (moved);
+    RETURN moved;
 END $$;
 
 CREATE FUNCTION {schema}.settle(
     keys bytea[], tokens integer[], states text[], delays bigint[], errors bytea[], firsts bytea[]
 ) RETURNS boolean[] LANGUAGE plpgsql {settings} AS $$
 DECLARE
-    changed boolean[] := array_fill(false, ARRAY[cardinality(keys)]);
-    r record;
+    positions bigint[] := positions_of(keys);
+    changed bigint[];
 BEGIN
     PERFORM commit_durably();
-    FOR r IN
-        SELECT * FROM unnest(keys, tokens, states, delays, errors, firsts)
-                      WITH ORDINALITY AS r (key, token, state, delay, error, first, n)
-        ORDER BY key
-    LOOP
-        IF r.state IN ('done', 'ignored') THEN
-            changed[r.n] := finish(r.key, CASE WHEN r.state = 'ignored' THEN r.token END, r.state, r.first);
-        ELSE
-            UPDATE queue SET state = r.state, due_at = clock_timestamp() + span(r.delay), last_error = r.error
-            WHERE key = r.key AND state = 'running' AND token = r.token;
-            changed[r.n] := FOUND;
-        END IF;
-    END LOOP;
-    RETURN changed;
+    IF states && '{pending,dead}' THEN
+        PERFORM FROM queue WHERE position = ANY (positions) ORDER BY position FOR UPDATE;
+        FOR n IN 1 .. cardinality(keys) LOOP
+            CONTINUE WHEN states[n] NOT IN ('pending', 'dead');
+            UPDATE queue SET state = states[n], due_at = clock_timestamp() + span(delays[n]), last_error = errors[n]
+            WHERE position = positions[n] AND state = 'running' AND token = tokens[n];
+            IF FOUND THEN changed := changed || positions[n]; END IF;
+        END LOOP;
+    END IF;
+    changed := changed || finish(positions, tokens, states, firsts);
+    RETURN ARRAY(SELECT (place = ANY (changed)) IS TRUE FROM unnest(positions) place);
 END $$;
 
 -- The last statement of a handler's own transaction. Unlike settle, it needs a live lease.
 CREATE FUNCTION {schema}.complete(event bytea, lease integer)
 RETURNS boolean LANGUAGE plpgsql {settings} AS $$
+DECLARE
+    place bigint := (SELECT position FROM events WHERE key = event);
 BEGIN
     PERFORM commit_durably();
     -- If the handler's process freezes before COMMIT, these locks would hold up intake.
     PERFORM set_config('idle_in_transaction_session_timeout', '5s', true);
-    PERFORM FROM queue WHERE key = event AND due_at > clock_timestamp() FOR UPDATE;
+    PERFORM FROM queue
+    WHERE position = place AND state = 'running' AND token = lease AND due_at > clock_timestamp() FOR UPDATE;
     IF NOT FOUND THEN RETURN false; END IF;
-    RETURN finish(event, lease, 'done', NULL);
+    RETURN finish(ARRAY[place], '{}', '{done}', '{}') <> '{}';
 END $$;
 
 CREATE FUNCTION {schema}.claim_content(event bytea, wanted bytea)
@@ -281,20 +294,20 @@ END $$;
 
 CREATE FUNCTION {schema}.retry(keys bytea[]) RETURNS bigint LANGUAGE plpgsql {settings} AS $$
 DECLARE
-    event bytea;
+    place bigint;
     retried bigint := 0;
 BEGIN
-    FOR event IN SELECT DISTINCT unnest(keys) ORDER BY 1 LOOP
+    FOR place IN SELECT DISTINCT unnest(positions_of(keys)) ORDER BY 1 LOOP
         UPDATE queue SET state = 'pending', attempts = 0, due_at = clock_timestamp()
-        WHERE key = event AND state <> 'running';
+        WHERE position = place AND state <> 'running';
         IF NOT FOUND THEN
             WITH reopened AS (
                 UPDATE events SET finished_at = NULL, duplicate_of = NULL
-                WHERE key = event AND finished_at IS NOT NULL AND has_payload AND origin <> 'test'
+                WHERE position = place AND finished_at IS NOT NULL AND has_payload AND origin <> 'test'
                 RETURNING *
             )
             INSERT INTO queue
-            SELECT key, position, received_at, clock_timestamp(), 0, token, source, 'pending' FROM reopened;
+            SELECT position, received_at, clock_timestamp(), 0, token, source, 'pending' FROM reopened;
         END IF;
         retried := retried + FOUND::integer;
     END LOOP;
@@ -303,17 +316,16 @@ END $$;
 
 CREATE FUNCTION {schema}.erase(keys bytea[]) RETURNS bigint LANGUAGE plpgsql {settings} AS $$
 DECLARE
-    event bytea;
     place bigint;
     erased bigint := 0;
 BEGIN
-    FOR event IN SELECT DISTINCT unnest(keys) ORDER BY 1 LOOP
+    FOR place IN SELECT DISTINCT unnest(positions_of(keys)) ORDER BY 1 LOOP
         -- The queue's row first, as everywhere. Then the event's, so that no retry slips in.
-        PERFORM FROM queue WHERE key = event FOR UPDATE;
-        SELECT position INTO place FROM events WHERE key = event FOR UPDATE;
+        PERFORM FROM queue WHERE position = place FOR UPDATE;
+        PERFORM FROM events WHERE position = place FOR UPDATE;
         CONTINUE WHEN NOT FOUND;
-        PERFORM finish(event, NULL, 'ignored', NULL);
-        UPDATE events SET has_payload = false, last_error = NULL WHERE key = event;
+        PERFORM finish(ARRAY[place], '{}', '{ignored}', '{}');
+        UPDATE events SET has_payload = false, last_error = NULL WHERE position = place;
         DELETE FROM payloads WHERE position = place;
         erased := erased + 1;
     END LOOP;

@@ -1,30 +1,27 @@
 //! A few connections that nothing else uses, and that mend themselves.
+//!
+//! A sqlx pool would add a round trip to each call, and hand out a connection again after a failure.
 
-use std::sync::Arc;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use hookwell::store::{StoreError, StoreErrorKind};
-use sqlx::pool::PoolConnection;
-use sqlx::postgres::{PgArguments, PgPoolOptions, PgRow};
+use sqlx::postgres::{PgArguments, PgRow};
 use sqlx::query::Query;
-use sqlx::{PgPool, Postgres};
+use sqlx::{Connection, PgConnection, PgPool, Postgres};
+use tokio::sync::Semaphore;
 
 pub(crate) struct Lane {
-    pool: PgPool,
+    idle: Mutex<Vec<PgConnection>>,
+    turns: Semaphore,
+    size: usize,
     /// Whose connect options to follow. An app may renew a short-lived password there.
     model: PgPool,
 }
 
 impl Lane {
-    pub(crate) fn new(model: &PgPool, connections: u32) -> Self {
-        let pool = PgPoolOptions::new()
-            .max_connections(connections)
-            // The default of 30 s is longer than any sender waits.
-            .acquire_timeout(Duration::from_secs(3))
-            // That would be a round trip for each call. `fetch` tries again instead.
-            .test_before_acquire(false)
-            .connect_lazy_with((*model.connect_options()).clone());
-        Self { pool, model: model.clone() }
+    pub(crate) fn new(model: &PgPool, size: usize) -> Self {
+        Self { idle: Mutex::default(), turns: Semaphore::new(size), size, model: model.clone() }
     }
 
     /// Runs one statement. It must be safe to run again after an unknown outcome.
@@ -33,12 +30,20 @@ impl Lane {
         query: impl Fn() -> Query<'q, Postgres, PgArguments>,
     ) -> Result<Vec<PgRow>, StoreError> {
         let attempts = async {
+            let _turn = self.turns.acquire().await;
             // After a restart of the server, every idle connection is dead.
-            let mut tries_left = self.pool.options().get_max_connections() + 2;
+            let mut tries_left = self.size + 2;
             loop {
-                match self.fetch_once(query()).await {
+                let mut connection = self.connection().await?;
+                // A connection whose call fails or is cancelled is dropped. It may lead to a host
+                // that is gone, or to a primary that was demoted.
+                match query().fetch_all(&mut connection).await {
+                    Ok(rows) => {
+                        self.idle().push(connection);
+                        return Ok(rows);
+                    }
                     Err(error) if tries_left > 0 && may_pass_at_once(&error) => tries_left -= 1,
-                    result => return result.map_err(failure),
+                    Err(error) => return Err(failure(error)),
                 }
             }
         };
@@ -46,31 +51,17 @@ impl Lane {
         within(Duration::from_mins(1), attempts).await
     }
 
-    async fn fetch_once(
-        &self,
-        query: Query<'_, Postgres, PgArguments>,
-    ) -> sqlx::Result<Vec<PgRow>> {
-        let mut suspect = match self.pool.try_acquire() {
-            Some(connection) => Suspect(Some(connection)),
-            None => {
-                self.pool.set_connect_options(Arc::unwrap_or_clone(self.model.connect_options()));
-                Suspect(Some(self.pool.acquire().await?))
-            }
-        };
-        let rows =
-            query.fetch_all(suspect.0.as_deref_mut().ok_or(sqlx::Error::PoolClosed)?).await?;
-        drop(suspect.0.take());
-        Ok(rows)
+    async fn connection(&self) -> Result<PgConnection, StoreError> {
+        if let Some(connection) = self.idle().pop() {
+            return Ok(connection);
+        }
+        let options = self.model.connect_options();
+        let connect = async { PgConnection::connect_with(&options).await.map_err(failure) };
+        within(Duration::from_secs(3), connect).await
     }
-}
 
-/// Closes a connection whose call failed or was cancelled. It may lead to a host that is gone or
-/// to a primary that was demoted, and the pool would wait for it or hand it out again.
-struct Suspect(Option<PoolConnection<Postgres>>);
-
-impl Drop for Suspect {
-    fn drop(&mut self) {
-        drop(self.0.take().map(PoolConnection::detach));
+    fn idle(&self) -> MutexGuard<'_, Vec<PgConnection>> {
+        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -93,7 +84,6 @@ pub(crate) fn failure(error: sqlx::Error) -> StoreError {
         _ => StoreErrorKind::Unavailable,
     };
     let why = match &error {
-        sqlx::Error::PoolTimedOut => "no connection could be had within 3 s".to_owned(),
         // Without the detail, which quotes rows.
         sqlx::Error::Database(error) => error.message().to_owned(),
         _ => error.to_string(),

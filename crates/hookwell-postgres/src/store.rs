@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use hookwell::async_trait;
 use hookwell::store::{
-    Claim, ContentKey, Count, EventKey, Lease, Leased, NewEvent, Page, Payload, Query, Record,
-    Report, Retention, State, Store, StoreError,
+    Claim, ContentKey, Count, EventKey, Leased, NewEvent, Page, Payload, Query, Record, Report,
+    Retention, State, Store, StoreError,
 };
 use sqlx::postgres::{PgArguments, PgRow};
 use sqlx::{Decode, Postgres, Row, Type};
@@ -37,10 +37,7 @@ impl Store for PostgresStore {
         };
         let copies = self.0.intake.fetch(insert).await?;
 
-        let mut claims = column(events, |new| match new.initial_state() {
-            State::Running => Claim::Leased(Lease { key: new.event.key(), token: 1, attempt: 1 }),
-            _ => Claim::New,
-        });
+        let mut claims = column(events, NewEvent::first_claim);
         let correct = |row: &PgRow| {
             let index = usize::try_from(row.try_get::<i64, _>("place")? - 1).ok();
             let index = rows::valid(index.filter(|&index| index < events.len()))?;

@@ -13,17 +13,17 @@ type StoredEnvelope =
     (String, Option<String>, String, String, Option<String>, i64, Option<String>, String);
 
 pub(crate) fn write_envelope(envelope: &Envelope) -> String {
-    let stored = serde_json::json!([
-        envelope.source,
-        envelope.tenant,
-        envelope.id,
-        envelope.event_type,
+    let stored = (
+        &envelope.source,
+        &envelope.tenant,
+        &envelope.id,
+        &envelope.event_type,
         envelope.occurred_at.map(|time| time.to_string()),
         envelope.received_at.unix_micros(),
-        envelope.verified_by,
+        &envelope.verified_by,
         envelope.origin.as_str(),
-    ]);
-    stored.to_string()
+    );
+    serde_json::to_string(&stored).expect("text and numbers can always be written as JSON")
 }
 
 pub(crate) fn read_envelope(stored: &[u8]) -> Result<Envelope, StoreError> {

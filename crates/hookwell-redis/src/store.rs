@@ -1,5 +1,6 @@
 //! Each call is one script, and so atomic. The logic is in `lua/`.
 
+use std::collections::BTreeSet;
 use std::sync::LazyLock;
 use std::time::Duration;
 
@@ -49,15 +50,20 @@ impl Store for RedisStore {
                 .arg(codec::write_envelope(new.event.envelope()))
                 .arg(codec::write_payload(new.event.payload()));
         }
-        let claims: Vec<(String, u32, u32)> = self.0.run(&call).await?;
-        let read = |(new, (claim, token, attempt)): (&NewEvent, (String, _, _))| match &*claim {
-            "new" => Ok(Claim::New),
-            "leased" => Ok(Claim::Leased(Lease { key: new.event.key(), token, attempt })),
-            "busy" => Ok(Claim::Busy),
-            "repeat" => Ok(Claim::Repeat),
-            _ => Err(codec::damaged()),
-        };
-        events.iter().zip(claims).map(read).collect()
+        let copies: Vec<(usize, String, u32, u32)> = self.0.run(&call).await?;
+
+        let mut claims: Vec<_> = events.iter().map(NewEvent::first_claim).collect();
+        for (index, claim, token, attempt) in copies {
+            let key = events.get(index).ok_or_else(codec::damaged)?.event.key();
+            claims[index] = match &*claim {
+                "new" => Claim::New,
+                "leased" => Claim::Leased(Lease { key, token, attempt }),
+                "busy" => Claim::Busy,
+                "repeat" => Claim::Repeat,
+                _ => return Err(codec::damaged()),
+            };
+        }
+        Ok(claims)
     }
 
     async fn lease(
@@ -68,8 +74,10 @@ impl Store for RedisStore {
     ) -> Result<Vec<Leased>, StoreError> {
         type Stored = (Option<Vec<u8>>, Option<Vec<u8>>, u32, u32, bool);
         let mut call = self.0.call(&LEASE);
-        let leased: Vec<Stored> =
-            self.0.run(call.arg(limit(max)).arg(micros(ttl)).arg(sources)).await?;
+        let leased: Vec<Stored> = self
+            .0
+            .run(call.arg(limit(max)).arg(micros(ttl)).arg(BTreeSet::from_iter(sources)))
+            .await?;
         let read = |(envelope, payload, token, attempt, interrupted): Stored| {
             let envelope = codec::read_envelope(&envelope.unwrap_or_default())?;
             let event =
@@ -171,7 +179,7 @@ impl Store for RedisStore {
 impl RedisStore {
     async fn on_keys(&self, script: &Script, keys: &[EventKey]) -> Result<usize, StoreError> {
         let mut call = self.0.call(script);
-        for key in keys {
+        for key in BTreeSet::from_iter(keys) {
             call.arg(key.as_bytes());
         }
         self.0.run(&call).await

@@ -6,7 +6,7 @@
 //! # Ok(()) }
 //! ```
 //!
-//! Every write is synced to disk before it returns. Several processes on one machine may share the
+//! Every event and outcome is synced to disk before its call returns. Several processes on one machine may share the
 //! file. It must be on a local disk, because SQLite's write-ahead log needs shared memory.
 
 mod inspect;
@@ -66,7 +66,16 @@ impl SqliteStore {
         &self,
         write: impl FnOnce(&Connection, i64) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T, StoreError> {
-        let job = |db: &mut Connection| {
+        self.write_with("PRAGMA synchronous = FULL", write).await
+    }
+
+    async fn write_with<T: Send + 'static>(
+        &self,
+        syncing: &'static str,
+        write: impl FnOnce(&Connection, i64) -> rusqlite::Result<T> + Send + 'static,
+    ) -> Result<T, StoreError> {
+        let job = move |db: &mut Connection| {
+            db.execute_batch(syncing)?;
             // A deferred transaction that meets another process's write fails without waiting.
             let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
             let result = write(&transaction, hookwell::Timestamp::now().unix_micros())?;
@@ -91,7 +100,9 @@ impl Store for SqliteStore {
         ttl: Duration,
     ) -> Result<Vec<Leased>, StoreError> {
         let sources = sources.to_vec();
-        self.write(move |db, now| queue::lease(db, now, &sources, max, ttl)).await
+        // Only a crash of the machine can lose an unsynced commit, and that ends the lease's holder too.
+        let lease = move |db: &Connection, now| queue::lease(db, now, &sources, max, ttl);
+        self.write_with("PRAGMA synchronous = NORMAL", lease).await
     }
 
     async fn settle(&self, reports: &[Report]) -> Result<Vec<bool>, StoreError> {

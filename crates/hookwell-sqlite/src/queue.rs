@@ -59,10 +59,7 @@ fn add(db: &Connection, now: i64, new: &NewEvent) -> Result<Claim> {
     ])?;
     db.prepare_cached("INSERT INTO payloads (position, headers, body) VALUES (?, ?, ?)")?
         .execute(params![db.last_insert_rowid(), payload.header_lines(), &payload.body[..]])?;
-    Ok(match state {
-        State::Running => Claim::Leased(Lease { key, token: 1, attempt: 1 }),
-        _ => Claim::New,
-    })
+    Ok(new.first_claim())
 }
 
 pub(crate) fn lease(

@@ -4,7 +4,7 @@
 --   position          string  the last position given out
 --   states            hash    key -> the event's progress. This is the claim on the id.
 --   envelopes         hash    key -> JSON
---   payload:KEY       string  the length of the headers in 4 bytes, the headers, the body
+--   payloads          hash    key -> the length of the headers in 4 bytes, the headers, the body
 --   contents          hash    content key -> key
 --   counts            hash    "STATE SOURCE" -> number
 --   order             zset    every key, by position
@@ -19,17 +19,81 @@ local prefix = KEYS[1]
 local time = redis.call('TIME')
 local now = time[1] * 1000000 + time[2]
 
-local fields = {
-  'state', 'time', 'attempts', 'token', 'position', 'source', 'received', 'is_test',
-  'has_payload', 'error', 'content', 'duplicate_of',
-}
+-- A call costs far more than an argument, so a batch is read and written in a few long ones.
+-- `unpack` fails near 8,000 values.
+local ARGUMENTS = 2000
+
+local function get_all(hash, keys)
+  local values = {}
+  for first = 1, #keys, ARGUMENTS do
+    local part = redis.call('HMGET', prefix .. hash, unpack(keys, first, math.min(#keys, first + ARGUMENTS - 1)))
+    if first == 1 then values = part else for i, value in ipairs(part) do values[first + i - 1] = value end end
+  end
+  return values
+end
+
+-- Every `step`th argument of the script.
+local function arguments(step)
+  local found = {}
+  for i = 1, #ARGV, step do found[#found + 1] = ARGV[i] end
+  return found
+end
+
+-- Writes that wait for `flush`, each a table from a name to its arguments. A script that fails keeps
+-- its earlier writes. So an event is stored and listed before its state says so, it is unlisted
+-- after, and whoever reads a list checks the state.
+local stored, listed, states, unlisted, deleted, count_changes = {}, {}, {}, {}, {}, {}
+
+local function write(writes, name, first, second)
+  local values = writes[name]
+  if values then
+    local length = #values
+    values[length + 1], values[length + 2] = first, second
+  else
+    writes[name] = { first, second }
+  end
+end
+
+local function send(command, writes)
+  for name, values in pairs(writes) do
+    for first = 1, #values, ARGUMENTS do
+      redis.call(command, prefix .. name, unpack(values, first, math.min(#values, first + ARGUMENTS - 1)))
+    end
+    writes[name] = nil
+  end
+end
+
+local function flush()
+  send('HSET', stored)
+  send('ZADD', listed)
+  send('HSET', states)
+  send('HDEL', deleted)
+  send('ZREM', unlisted)
+  for field, by in pairs(count_changes) do
+    if by ~= 0 then redis.call('HINCRBY', prefix .. 'counts', field, by) end
+    count_changes[field] = nil
+  end
+end
+
+-- The event of each key, or false. No key may be given twice.
+local function load_all(keys)
+  local events = get_all('states', keys)
+  for i, packed in ipairs(events) do
+    if packed then
+      local state, at, attempts, token, position, source, received, is_test, has_payload, why, content, first =
+        cmsgpack.unpack(packed)
+      events[i] = {
+        key = keys[i], state = state, time = at, attempts = attempts, token = token, position = position,
+        source = source, received = received, is_test = is_test, has_payload = has_payload, error = why,
+        content = content, duplicate_of = first,
+      }
+    end
+  end
+  return events
+end
 
 local function load(key)
-  local packed = redis.call('HGET', prefix .. 'states', key)
-  if not packed then return nil end
-  local values, event = cmsgpack.unpack(packed), { key = key }
-  for i, field in ipairs(fields) do event[field] = values[i] end
-  return event
+  return load_all({ key })[1]
 end
 
 local function is_finished(event)
@@ -41,47 +105,41 @@ local function due_member(event)
   return struct.pack('>I8', event.position) .. event.key
 end
 
--- The sorted sets that an event belongs in, each with its score and member.
-local function places(event)
-  local found = {}
-  if is_finished(event) then
-    found[event.has_payload and 'finished' or 'emptied'] = { event.time, event.key }
-  elseif event.state ~= 'dead' then
-    found['due:' .. event.source] = { event.time, due_member(event) }
-    if event.state == 'pending' then
-      found['waiting:' .. event.source] = { event.received, event.key }
-    end
-  end
-  return found
+-- The sorted set in which an event is listed by its time, and its member there.
+local function place(event)
+  if is_finished(event) then return event.has_payload and 'finished' or 'emptied', event.key end
+  if event.state ~= 'dead' then return 'due:' .. event.source, due_member(event) end
 end
-
-local count_changes = {}
 
 local function count(event, change)
   local field = event.state .. ' ' .. event.source
   count_changes[field] = (count_changes[field] or 0) + change
 end
 
--- A script that fails keeps its earlier writes. So an event is listed before its state says so,
--- and whoever reads a list checks the state.
-local function save(event)
-  local listed = places(event)
-  for set, place in pairs(listed) do redis.call('ZADD', prefix .. set, place[1], place[2]) end
-  local values = {}
-  for i, field in ipairs(fields) do values[i] = event[field] or false end
-  redis.call('HSET', prefix .. 'states', event.key, cmsgpack.pack(values))
-  count(event, 1)
-  return listed
+-- Redis formats a number that it is passed as a float, which is slow.
+local function score(number)
+  return string.format('%d', number)
 end
 
+local function save(event)
+  local set, member = place(event)
+  if set then write(listed, set, score(event.time), member) end
+  if event.state == 'pending' then write(listed, 'waiting:' .. event.source, score(event.received), event.key) end
+  write(states, 'states', event.key, cmsgpack.pack(
+    event.state, event.time, event.attempts, event.token, event.position, event.source, event.received,
+    event.is_test, event.has_payload, event.error or false, event.content or false, event.duplicate_of or false
+  ))
+  count(event, 1)
+  return set
+end
+
+-- An event can be changed once between two flushes.
 local function change(event, changes)
-  local before = places(event)
+  local was_pending, set, member = event.state == 'pending', place(event)
   count(event, -1)
   for field, value in pairs(changes) do event[field] = value end
-  local after = save(event)
-  for set, place in pairs(before) do
-    if not after[set] then redis.call('ZREM', prefix .. set, place[2]) end
-  end
+  if save(event) ~= set and set then write(unlisted, set, member) end
+  if was_pending and event.state ~= 'pending' then write(unlisted, 'waiting:' .. event.source, event.key) end
 end
 
 local function lease(event, ttl)
@@ -95,8 +153,12 @@ local function make_due(event)
 end
 
 local function drop_payload(event)
-  change(event, { has_payload = false, error = false })
-  redis.call('DEL', prefix .. 'payload:' .. event.key)
+  local finished = is_finished(event)
+  change(event, {
+    state = finished and event.state or 'ignored', time = finished and event.time or now,
+    has_payload = false, error = false,
+  })
+  write(deleted, 'payloads', event.key)
 end
 
 local function envelope(key)
@@ -104,7 +166,7 @@ local function envelope(key)
 end
 
 local function payload(key)
-  return redis.call('GET', prefix .. 'payload:' .. key)
+  return redis.call('HGET', prefix .. 'payloads', key)
 end
 
 local function record(event)
@@ -116,8 +178,6 @@ end
 
 -- Every script that writes returns through this.
 local function reply(value)
-  for field, by in pairs(count_changes) do
-    if by ~= 0 then redis.call('HINCRBY', prefix .. 'counts', field, by) end
-  end
+  flush()
   return value
 end

@@ -1,9 +1,7 @@
--- ARGV: keys.
+-- ARGV: keys, each once.
 local erased = 0
-for _, key in ipairs(ARGV) do
-  local event = load(key)
+for _, event in ipairs(load_all(ARGV)) do
   if event then
-    if not is_finished(event) then change(event, { state = 'ignored', time = now }) end
     drop_payload(event)
     erased = erased + 1
   end

@@ -1,7 +1,6 @@
--- ARGV: keys.
+-- ARGV: keys, each once.
 local retried = 0
-for _, key in ipairs(ARGV) do
-  local event = load(key)
+for _, event in ipairs(load_all(ARGV)) do
   if event and event.has_payload and event.state ~= 'running' and not event.is_test then
     make_due(event)
     retried = retried + 1

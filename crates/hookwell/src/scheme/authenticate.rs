@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use http::request::Parts;
 use http::{HeaderName, Request};
 use smallvec::{SmallVec, smallvec};
 
@@ -27,24 +28,29 @@ impl Sender {
     ///
     /// [`verify`](crate::verify::Verifier::verify) does this, and then finds the events.
     pub fn authenticate(&self, delivery: &Delivery<'_>) -> Result<String, Rejection> {
-        self.with_usual_headers(delivery, |delivery| {
+        self.under_either_prefix(delivery, |delivery| {
             Ok(self.signing_key(&self.0.keys.load(), delivery)?.fingerprint.clone())
         })
     }
 
-    /// Calls `then` with the delivery, its headers renamed if they came under the other prefix.
-    pub(super) fn with_usual_headers<T>(
+    /// Calls `check` with the delivery. If that fails and the headers came under the sender's other
+    /// prefix, it calls it again with those renamed.
+    pub(super) fn under_either_prefix<T, E>(
         &self,
         delivery: &Delivery<'_>,
-        then: impl FnOnce(&Delivery<'_>) -> T,
-    ) -> T {
-        let scheme = &self.0.scheme;
-        let prefixes = scheme.quirks.header_prefixes();
-        let Some((usual, other)) =
-            prefixes.filter(|_| !delivery.headers().contains_key(scheme.signature.name()))
-        else {
-            return then(delivery);
-        };
+        check: impl Fn(&Delivery<'_>) -> Result<T, E>,
+    ) -> Result<T, E> {
+        check(delivery).or_else(|error| match self.renamed(delivery) {
+            Some(head) => check(&Delivery::new(&head, delivery.body(), delivery.now())),
+            None => Err(error),
+        })
+    }
+
+    fn renamed(&self, delivery: &Delivery<'_>) -> Option<Parts> {
+        let (usual, other) = self.0.scheme.quirks.header_prefixes()?;
+        if delivery.headers().contains_key(&self.0.signature_header) {
+            return None;
+        }
         let (mut head, ()) = Request::new(()).into_parts();
         (head.method, head.uri) = (delivery.head().method.clone(), delivery.head().uri.clone());
         for (name, value) in delivery.headers() {
@@ -54,7 +60,7 @@ impl Sender {
                 .and_then(|rest| HeaderName::try_from(format!("{usual}{rest}")).ok());
             head.headers.append(renamed.unwrap_or_else(|| name.clone()), value.clone());
         }
-        then(&Delivery::new(&head, delivery.body(), delivery.now()))
+        Some(head)
     }
 
     pub(super) fn signing_key<'k>(
@@ -96,10 +102,13 @@ impl Sender {
         })
     }
 
+    // This and what it calls return large values. Copying those would cost a twentieth of a check.
+    #[inline(always)]
     pub(super) fn claimed<'a>(&self, delivery: &Delivery<'a>) -> Result<Claimed<'a>, Rejection> {
         let scheme = &self.0.scheme;
-        let mut offered = scheme.signature.read(delivery.headers(), scheme.algorithm)?;
-        if let Some(name) = scheme.timestamp_header() {
+        let lines = delivery.headers().get_all(&self.0.signature_header);
+        let mut offered = scheme.signature.read(&lines, scheme.algorithm)?;
+        if let Some(name) = &self.0.timestamp_header {
             offered.timestamp = Some(signed_header(delivery.headers(), name)?);
         }
         let (urls, body) = self.url_and_body(delivery)?;
@@ -114,6 +123,7 @@ impl Sender {
     }
 
     /// The URL and the body as the sender signs them.
+    #[inline(always)]
     pub(super) fn url_and_body<'a>(
         &self,
         delivery: &Delivery<'a>,

@@ -100,7 +100,7 @@ impl Sender {
             RejectionKind::OutsideWindow => Some(Finding::ClockSkew(rejection.to_string())),
             RejectionKind::MissingSignature => self.other_senders(delivery),
             _ if delivery.body().len() > MAX_BODY => None,
-            _ => self.with_usual_headers(delivery, |delivery| self.try_mistakes(delivery)),
+            _ => self.under_either_prefix(delivery, |it| self.try_mistakes(it).ok_or(())).ok(),
         }
     }
 
@@ -111,11 +111,14 @@ impl Sender {
         if delivery.body().len() > 64 << 10 || next.is_some_and(|next| began < next) {
             return;
         }
-        if let Some(finding) = self.diagnose(delivery) {
-            tracing::debug!(
+        match self.diagnose(delivery) {
+            Some(finding) => tracing::debug!(
                 finding = &*loggable(&finding.to_string()),
                 "found why a signature failed"
-            );
+            ),
+            None => tracing::debug!(
+                "no usual cause fits: the secret is another, or the request was changed"
+            ),
         }
         *next = Some(began + began.elapsed() * 10);
     }

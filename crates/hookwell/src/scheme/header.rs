@@ -2,10 +2,9 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_PAD_INDIFFERENT as BASE64;
-use http::HeaderMap;
+use http::header::{GetAll, HeaderValue};
 use smallvec::SmallVec;
 
-use super::check::header_name;
 use super::keys::{Algorithm, Tag};
 use super::message::{malformed, missing};
 use crate::verify::Rejection;
@@ -88,23 +87,40 @@ impl SignatureHeader {
         self.separator.is_some() && !self.is_exact && !self.signs_once
     }
 
-    pub(super) fn check(&self) -> Result<(), String> {
-        header_name(&self.name)?;
-        match self.separator.as_deref() {
-            Some(separator) if separator != " " && separator.trim().len() != 1 => {
-                Err("a list's separator must be one character, with or without spaces".into())
-            }
-            None if self.has_timestamp() => Err("only a list can hold a timestamp".into()),
-            _ => Ok(()),
+    /// Refuses a layout in which no signature could ever be found.
+    pub(super) fn check(&self) -> Result<(), &'static str> {
+        let separator =
+            match self.separator.as_deref().map(|it| (it, it.trim_matches(' ').as_bytes())) {
+                None if self.has_timestamp() => return Err("only a list can hold a timestamp"),
+                None => None,
+                Some((" ", _)) => Some(b' '),
+                Some((_, &[byte])) if byte.is_ascii_punctuation() && !b"+/=".contains(&byte) => {
+                    Some(byte)
+                }
+                Some(_) => {
+                    return Err(
+                        "a list's separator must be a space, or one mark such as `,` or `;`",
+                    );
+                }
+            };
+        let fits = |prefix: &String| {
+            !prefix.starts_with(' ')
+                && prefix.bytes().all(|byte| !byte.is_ascii_control() && Some(byte) != separator)
+        };
+        match [&self.prefix].into_iter().chain(&self.timestamp_prefix).all(fits) {
+            true => Ok(()),
+            false => Err(
+                "a prefix must not start with a space, or hold the separator or a control character",
+            ),
         }
     }
 
+    #[inline(always)]
     pub(super) fn read<'a>(
         &self,
-        headers: &'a HeaderMap,
+        lines: &GetAll<'a, HeaderValue>,
         algorithm: Algorithm,
     ) -> Result<Offered<'a>, Rejection> {
-        let lines = headers.get_all(&self.name);
         let separator =
             self.separator.as_ref().map(|it| it.bytes().find(|&byte| byte != b' ').unwrap_or(b' '));
         let mut offered = Offered { timestamp: None, tags: SmallVec::new() };
@@ -196,7 +212,7 @@ pub(super) struct Offered<'a> {
 
 #[cfg(test)]
 mod tests {
-    use http::HeaderValue;
+    use http::HeaderMap;
     use proptest::prelude::*;
 
     use super::Algorithm::HmacSha256;
@@ -233,7 +249,7 @@ mod tests {
             let spaced = entries.iter().zip(&spaces).map(|(entry, s)| format!("{s}{entry}{s}"));
             let headers = headers(spaced.collect::<Vec<_>>().join(","));
 
-            let offered = list().read(&headers, HmacSha256).unwrap();
+            let offered = list().read(&headers.get_all("signature"), HmacSha256).unwrap();
             let mut found: Vec<_> = offered.tags.iter().map(Tag::bytes).collect();
             found.sort();
             tags.sort();
@@ -243,7 +259,7 @@ mod tests {
 
         #[test]
         fn reads_only_what_the_header_holds(value in NEARLY_VALID) {
-            if let Ok(offered) = list().read(&headers(&value), HmacSha256) {
+            if let Ok(offered) = list().read(&headers(&value).get_all("signature"), HmacSha256) {
                 let entries: Vec<_> = value.split(',').map(|e| e.trim().to_lowercase()).collect();
                 for tag in offered.tags {
                     let entry = format!("v1={}", hex::encode(tag.bytes()));
@@ -259,12 +275,12 @@ mod tests {
                 time.starts_with("t=") && !time.contains(',') && !time.ends_with(' ')
                     && tag.len() == 64 && tag.chars().all(is_lower_hex)
             });
-            prop_assert_eq!(list().exact().read(&headers(&value), HmacSha256).is_ok(), exact);
+            prop_assert_eq!(list().exact().read(&headers(&value).get_all("signature"), HmacSha256).is_ok(), exact);
         }
 
         #[test]
         fn arbitrary_bytes_are_refused(bytes in prop::collection::vec(0x80_u8.., 0..80)) {
-            prop_assert!(list().read(&headers([b"t=1,v1=", &bytes[..]].concat()), HmacSha256).is_err());
+            prop_assert!(list().read(&headers([b"t=1,v1=", &bytes[..]].concat()).get_all("signature"), HmacSha256).is_err());
         }
     }
 }

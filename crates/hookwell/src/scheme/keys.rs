@@ -228,10 +228,11 @@ impl Material {
     }
 }
 
-/// By words, since `subtle` puts a barrier after each element. Tags of one MAC have one length.
+/// Tags of one MAC have one length. `subtle` puts a barrier after each element, so it is given words.
 fn same_in_constant_time(a: &Tag, b: &Tag) -> bool {
-    let words = |tag: &Tag| -> [u64; Tag::ROOM / 8] {
-        std::array::from_fn(|n| u64::from_ne_bytes(tag.bytes.as_chunks().0[n]))
+    let words = |tag: &Tag| -> [u128; 4] {
+        std::array::from_fn(|n| u128::from_ne_bytes(tag.bytes.as_chunks().0[n]))
     };
-    subtle::ConstantTimeEq::ct_eq(&words(a)[..], &words(b)[..]).into()
+    let used = a.length.div_ceil(16);
+    subtle::ConstantTimeEq::ct_eq(&words(a)[..used], &words(b)[..used]).into()
 }

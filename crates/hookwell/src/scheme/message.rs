@@ -1,6 +1,6 @@
 //! The bytes that a sender signs.
 
-use http::header::{AsHeaderName, HeaderMap, HeaderName};
+use http::header::{HeaderMap, HeaderName};
 use smallvec::SmallVec;
 
 use super::check::header_name;
@@ -63,6 +63,7 @@ impl Message {
     }
 
     /// The message of one request, in pieces, so that the body is never copied.
+    #[inline(always)]
     pub(super) fn pieces<'a>(
         &'a self,
         values: Values<'a>,
@@ -125,10 +126,10 @@ fn holds(value: &[u8], separator: &[u8]) -> bool {
     }
 }
 
-pub(super) fn signed_header<N>(headers: &HeaderMap, name: N) -> Result<&[u8], Rejection>
-where
-    N: AsHeaderName + std::fmt::Display + Copy,
-{
+pub(super) fn signed_header<'a>(
+    headers: &'a HeaderMap,
+    name: &HeaderName,
+) -> Result<&'a [u8], Rejection> {
     let mut values = headers.get_all(name).iter();
     let value = values.next().ok_or_else(|| missing(name))?;
     // A guarded handler might read the copy that was not verified.

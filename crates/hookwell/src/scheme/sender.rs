@@ -3,8 +3,10 @@ use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use arc_swap::ArcSwap;
+use http::HeaderName;
 
 use super::Scheme;
+use super::check::header_name;
 use super::keys::{Key, Role};
 use super::message::Message;
 use crate::verify::{Delivery, Profile, Rejection, Verdict, Verifier};
@@ -19,6 +21,9 @@ pub struct Sender(pub(super) Arc<Shared>);
 pub(super) struct Shared {
     pub(super) scheme: Scheme,
     pub(super) message: Message,
+    /// Parsed once, since every request looks them up.
+    pub(super) signature_header: HeaderName,
+    pub(super) timestamp_header: Option<HeaderName>,
     pub(super) keys: ArcSwap<Vec<Key>>,
     /// No finding is looked for before this time.
     pub(super) next_diagnosis: Mutex<Option<Instant>>,
@@ -26,12 +31,16 @@ pub(super) struct Shared {
 
 impl Sender {
     pub(super) fn new(scheme: Scheme) -> Result<Self, SetupError> {
-        let message = scheme
-            .check()
-            .map_err(|reason| SetupError::Scheme { sender: scheme.name.clone(), reason })?;
+        let invalid = |reason| SetupError::Scheme { sender: scheme.name.clone(), reason };
         Ok(Self(Arc::new(Shared {
+            message: scheme.check().map_err(invalid)?,
+            signature_header: header_name(scheme.signature.name()).map_err(invalid)?,
+            timestamp_header: scheme
+                .timestamp_header()
+                .map(header_name)
+                .transpose()
+                .map_err(invalid)?,
             scheme,
-            message,
             keys: ArcSwap::default(),
             next_diagnosis: Mutex::default(),
         })))
@@ -117,7 +126,7 @@ impl Verifier for Sender {
         if let Some(reply) = scheme.quirks.unsigned_handshake(scheme, delivery) {
             return reply.map(Verdict::Reply);
         }
-        let verdict = self.with_usual_headers(delivery, |delivery| {
+        let verdict = self.under_either_prefix(delivery, |delivery| {
             let keys = self.0.keys.load();
             let key = self.signing_key(&keys, delivery)?;
             Ok(match scheme.quirks.handshake(delivery, key) {

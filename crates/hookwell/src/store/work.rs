@@ -23,6 +23,14 @@ impl NewEvent {
             (_, None) => State::Pending,
         }
     }
+
+    /// The claim to return if its key is free.
+    pub fn first_claim(&self) -> Claim {
+        match self.initial_state() {
+            State::Running => Claim::Leased(Lease { key: self.event.key(), token: 1, attempt: 1 }),
+            _ => Claim::New,
+        }
+    }
 }
 
 /// What an insert found.

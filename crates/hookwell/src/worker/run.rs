@@ -49,7 +49,7 @@ impl Worker {
                     return slots.outlast_outage().await;
                 }
                 tokio::select! {
-                    () = slots.one_freed() => {}
+                    () = slots.freed() => {}
                     _ = timeout(POLL, arrivals.changed()), if has_room => {}
                 }
             };
@@ -77,7 +77,7 @@ impl Worker {
     }
 }
 
-/// An event takes up a slot until the store knows its outcome.
+/// An event takes up a slot while its handler runs, so that the next lease overlaps its report.
 struct Slots {
     worker: Arc<Worker>,
     sources: Vec<String>,
@@ -101,12 +101,15 @@ impl Slots {
     }
 
     fn free(&self) -> usize {
-        self.worker.concurrency.saturating_sub(self.running.len() + self.recording.len())
+        let slots = self.worker.concurrency;
+        // A crash would repeat each event whose report is waiting, so those must not pile up.
+        let overdue = self.recording.len().saturating_sub(slots.saturating_mul(2));
+        slots.saturating_sub(self.running.len() + overdue)
     }
 
     /// Starts an event in each free slot, and returns how many were due.
     async fn fill(&mut self) -> Result<usize, StoreError> {
-        while self.one_freed().now_or_never().is_some() {}
+        while self.one_ended().now_or_never().is_some() {}
         if self.free() == 0 {
             return Ok(0);
         }
@@ -165,16 +168,29 @@ impl Slots {
     }
 
     /// Waits for a slot to come free; for ever, if all are. Safe to cancel.
-    async fn one_freed(&mut self) {
-        loop {
-            tokio::select! {
-                Some(ended) = self.running.join_next() => match ended {
-                    Ok(Recording(recorded)) => self.recording.push(recorded),
-                    Err(_) => return,
-                },
-                Some(()) = self.recording.next() => return,
-                else => std::future::pending().await,
+    async fn freed(&mut self) {
+        let before = self.free();
+        while self.free() == before {
+            self.one_ended().await;
+        }
+        // Handlers that began together often end together, and one lease can replace them all.
+        let most = self.worker.concurrency - self.worker.concurrency / 4;
+        let gather = async {
+            while self.free() < most {
+                self.one_ended().await;
             }
+        };
+        let _ = timeout(Duration::from_millis(1), gather).await;
+    }
+
+    /// Waits for a handler or a report to end.
+    async fn one_ended(&mut self) {
+        tokio::select! {
+            Some(ended) = self.running.join_next() => {
+                self.recording.extend(ended.map(|Recording(recorded)| recorded));
+            }
+            Some(()) = self.recording.next() => {}
+            else => std::future::pending().await,
         }
     }
 
