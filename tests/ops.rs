@@ -163,6 +163,7 @@ async fn metrics_follow_the_inbox_and_take_no_label_from_a_request() {
         r#"requests_total{source="shop",outcome="stored",reason="none"} 2"#,
         r#"requests_total{source="shop",outcome="repeat",reason="none"} 1"#,
         r#"requests_total{source="shop",outcome="refused",reason="wrong_signature"} 1"#,
+        r#"requests_total{source="shop",outcome="refused",reason="credentials"} 0"#,
         r#"answer_seconds_count{source="shop"} 4"#,
         r#"batch_size_sum{write="insert"} 3"#,
         r#"backlog{source="shop"} 2"#,
@@ -250,5 +251,30 @@ fn each_sender_reacts_to_a_status_as_its_guide_says() {
         let reaction =
             |status| senders::scheme(name).unwrap().reaction(StatusCode::from_u16(status).ok());
         assert_eq!([204, 302, 404, 425, 429, 503].map(reaction), expected, "{name}");
+    }
+}
+
+#[tokio::test]
+async fn text_is_found_however_the_sender_escaped_it() {
+    let inbox = Inbox::new(MemoryStore::new());
+    let bodies = [
+        r#"{"name":"Renée 李","phone":"+45/1"}"#,
+        r#"{"name":"Ren\u00E9e \u674E","phone":"\u002B45/1"}"#,
+        r#"{"name":"Ren\u00e9e \u674e","phone":"+45\/1"}"#,
+        "name=Ren%C3%A9e+%E6%9D%8E&phone=%2B45%2F1",
+        r#"{"name":"Renate","phone":"45/1"}"#,
+    ];
+    for body in bodies {
+        assert_eq!(
+            status(&shop(&inbox), lobyco().deliver("/", &Draft::new("a").body(body))).await,
+            200
+        );
+    }
+    for (text, expected) in
+        [("Renée 李", 4), ("李", 4), ("+45/1", 4), (r#""Renée 李""#, 3), (r"\u00E9", 1)]
+    {
+        let person = filter(|it| it.text = Some(text.into()));
+        let found = Operator::new(inbox.store()).dry_run(Change::Erase, &person, |_| {}).await;
+        assert_eq!(found.unwrap().matched, expected, "{text}");
     }
 }

@@ -11,7 +11,9 @@ pub enum SetupError {
     UnknownSender(String),
 
     /// An event to import has no id, so its delivery could not be recognised as a repeat.
-    #[error("the event to import has no id")]
+    #[error(
+        "the event to import has no id (a sender that puts it only in a header, as Lobyco does, leaves none in the body)"
+    )]
     ImportWithoutId,
 
     /// The key to expire or remove was never added.

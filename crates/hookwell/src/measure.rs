@@ -2,11 +2,24 @@
 
 use std::time::Duration;
 
-use metrics::{counter, gauge, histogram};
+use metrics::{Counter, counter, gauge, histogram};
+
+use crate::verify::RejectionKind;
+
+fn requests(source: &str, outcome: &'static str, reason: &'static str) -> Counter {
+    counter!("hookwell_requests_total", "source" => source.to_owned(), "outcome" => outcome, "reason" => reason)
+}
+
+/// An alert on an increase would miss the first of a kind, unless its counter was there at 0.
+pub(crate) fn expect_requests(source: &str) {
+    requests(source, "stored", "none").increment(0);
+    for kind in RejectionKind::ALL {
+        requests(source, "refused", kind.as_str()).increment(0);
+    }
+}
 
 pub(crate) fn answer(source: &str, outcome: &'static str, reason: &'static str, took: Duration) {
-    counter!("hookwell_requests_total", "source" => source.to_owned(), "outcome" => outcome, "reason" => reason)
-        .increment(1);
+    requests(source, outcome, reason).increment(1);
     histogram!("hookwell_answer_seconds", "source" => source.to_owned()).record(took);
 }
 

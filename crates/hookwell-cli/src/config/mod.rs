@@ -21,7 +21,7 @@ use toml::Spanned;
 
 use self::described::Described;
 pub(crate) use self::file::parse_length;
-pub(crate) use self::secret::read_variable;
+pub(crate) use self::secret::{read_secret_file, read_variable};
 use crate::client::Target;
 use crate::serve::Forward;
 use crate::store::Location;
@@ -39,9 +39,17 @@ pub(crate) struct Config {
 
 pub(crate) struct Source {
     sender: Sender,
+    keys: Vec<LoadedKey>,
     credentials: Option<AnyOf>,
     defer_refusals_until: Option<Timestamp>,
     pub(crate) forward: Option<Forward>,
+}
+
+/// What an operator may know of a signing key.
+struct LoadedKey {
+    place: String,
+    fingerprint: String,
+    expires_at: Option<Timestamp>,
 }
 
 impl Config {
@@ -81,7 +89,8 @@ impl Config {
     }
 
     /// The sender with this name that a file describes, or else the preset. No secret is read.
-    pub(crate) fn load_sender(path: &Path, name: &str) -> anyhow::Result<Scheme> {
+    pub(crate) fn load_sender(path: Option<&Path>, name: &str) -> anyhow::Result<Scheme> {
+        let Some(path) = path else { return senders::scheme(name).context("--sender") };
         let text = secret::read_text(path)?;
         let loader = Loader { path, base: path, text: &text };
         let file: file::OnlySenders =
@@ -92,11 +101,28 @@ impl Config {
     /// Events name the key that verified them by these.
     pub(crate) fn log_keys(&self) {
         for (name, source) in &self.sources {
-            tracing::info!(
-                source = name,
-                fingerprints = source.sender.fingerprints().join(" "),
-                "loaded keys"
-            );
+            for LoadedKey { place, fingerprint, expires_at } in &source.keys {
+                let expires_at = expires_at.map(|time| format!("{time:.0}"));
+                tracing::info!(
+                    source = name,
+                    from = place,
+                    fingerprint,
+                    expires_at,
+                    "loaded a key"
+                );
+            }
+            match source.defer_refusals_until {
+                Some(end) if end > Timestamp::now() => {
+                    tracing::info!(source = name, "answering 503 in place of 401 until {end:.0}");
+                }
+                Some(end) => {
+                    tracing::warn!(
+                        source = name,
+                        "`defer_refusals_until` has no effect: {end:.0} is past"
+                    );
+                }
+                None => {}
+            }
         }
     }
 }
@@ -180,7 +206,7 @@ impl Loader<'_> {
                 token.make(self.base, |it| scheme.verify_token(it))
             })?;
         }
-        let sender = self.sender(scheme, &source.secrets, &key("secrets"))?;
+        let (sender, keys) = self.sender(scheme, &source.secrets, &key("secrets"))?;
         let credentials = source.credentials.as_ref().map(|credentials| {
             self.at(credentials, &key("credentials"), |list| {
                 credentials::any_of(&list.0, self.base)
@@ -188,7 +214,7 @@ impl Loader<'_> {
         });
         let signer = source.forward_secrets.as_ref().map(|secrets| {
             let key = key("forward_secrets");
-            let signer = self.sender(senders::scheme("standard-webhooks")?, secrets, &key)?;
+            let (signer, _) = self.sender(senders::scheme("standard-webhooks")?, secrets, &key)?;
             let is_shared = signer.public_keys().is_empty();
             self.at(secrets, &key, |_| {
                 is_shared
@@ -204,6 +230,7 @@ impl Loader<'_> {
         });
         Ok(Source {
             sender,
+            keys,
             credentials: credentials.transpose()?,
             forward: forward.transpose()?,
             defer_refusals_until: source.defer_refusals_until.map(|time| time.0),
@@ -215,19 +242,23 @@ impl Loader<'_> {
         scheme: Scheme,
         secrets: &Spanned<Vec<Spanned<file::Secret>>>,
         key: &str,
-    ) -> anyhow::Result<Sender> {
-        let mut sender: Option<Sender> = None;
+    ) -> anyhow::Result<(Sender, Vec<LoadedKey>)> {
+        let (mut sender, mut keys) = (None::<Sender>, Vec::new());
         for secret in secrets.get_ref() {
             let add = |text: String, expires_at: Option<Timestamp>| {
                 let sender = match sender.take() {
                     Some(sender) => sender.and_key(&text)?,
                     None => scheme.clone().with_key(&text)?,
                 };
+                let (place, fingerprint) = (secret.get_ref().place(), sender.fingerprint(&text)?);
+                keys.push(LoadedKey { place, fingerprint, expires_at });
                 expires_at.map_or(Ok(()), |time| sender.expire_key(&text, time)).map(|()| sender)
             };
             sender = Some(self.at(secret, key, |secret| secret.make_key(self.base, add))?);
         }
-        self.at(secrets, key, |_| sender.context(r#"give at least one, as [{ env = "NAME" }]"#))
+        let sender = self
+            .at(secrets, key, |_| sender.context(r#"give at least one, as [{ env = "NAME" }]"#))?;
+        Ok((sender, keys))
     }
 
     /// Checks a value, and puts its line and key before any error.
@@ -250,7 +281,23 @@ impl Loader<'_> {
             }
             _ => message.to_owned(),
         };
-        anyhow!("{}: {message}", self.place(error.span().unwrap_or_default()))
+        let span = error.span().unwrap_or_default();
+        let start = self
+            .text
+            .get(..span.start)
+            .and_then(|before| before.rfind('\n'))
+            .map_or(0, |end| end + 1);
+        let line = self.text[start..].lines().next().unwrap_or_default();
+        // What pasting from a page or a chat leaves behind.
+        let pasted = [
+            ("\u{a0}", "a no-break space: type an ordinary one"),
+            ("```", "a Markdown fence: remove it"),
+            ("“", "curly quotes: type straight ones"),
+        ];
+        match pasted.into_iter().find(|(mark, _)| line.contains(mark)) {
+            Some((_, cause)) => anyhow!("{}: {message} (this line has {cause})", self.place(span)),
+            None => anyhow!("{}: {message}", self.place(span)),
+        }
     }
 
     fn place(&self, span: Range<usize>) -> String {

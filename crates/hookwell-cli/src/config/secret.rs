@@ -11,13 +11,7 @@ impl Secret {
     fn read(&self, base: &Path) -> anyhow::Result<String> {
         match (&self.env, &self.file) {
             (Some(name), None) => read_variable(name),
-            (None, Some(path)) => {
-                // What looks like no file's name may be the secret itself, given in its place.
-                let is_usual =
-                    path.len() < 12 || path.contains('.') || Path::new(path).is_absolute();
-                ensure!(is_usual || base.join(path).exists(), "there is no such file in {base:?}");
-                read_text(&base.join(path))
-            }
+            (None, Some(path)) => read_secret_file(base, path),
             _ => bail!("give either `env` or `file`"),
         }
     }
@@ -38,10 +32,14 @@ impl Secret {
         base: &Path,
         make: impl FnOnce(String, Option<Timestamp>) -> Result<T, E>,
     ) -> anyhow::Result<T> {
-        let place = self.env.as_ref().or(self.file.as_ref());
         make(self.read(base)?, self.expires_at.map(|time| time.0))
             .map_err(Into::into)
-            .context(place.cloned().unwrap_or_default())
+            .context(self.place())
+    }
+
+    /// The variable's or the file's name.
+    pub(super) fn place(&self) -> String {
+        self.env.as_ref().or(self.file.as_ref()).cloned().unwrap_or_default()
     }
 }
 
@@ -68,6 +66,13 @@ pub(crate) fn read_variable(name: &str) -> anyhow::Result<String> {
             "no such environment variable is set: give its name, with no `$`, not its value"
         ),
     })
+}
+
+pub(crate) fn read_secret_file(base: &Path, path: &str) -> anyhow::Result<String> {
+    // What looks like no file's name may be the secret itself, given in its place.
+    let is_usual = path.len() < 12 || path.contains('.') || Path::new(path).is_absolute();
+    ensure!(is_usual || base.join(path).exists(), "there is no such file in {base:?}");
+    read_text(&base.join(path))
 }
 
 pub(super) fn read_text(path: &Path) -> anyhow::Result<String> {

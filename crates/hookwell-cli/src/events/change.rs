@@ -51,6 +51,9 @@ impl Bulk {
             writeln!(io::stdout(), "{counts}")?;
         } else {
             writeln!(io::stdout(), "{}", self.describe(change, done))?;
+            if done.matched == 0 {
+                self.filter.explain_no_match(&*store).await?;
+            }
         }
         Ok(true)
     }

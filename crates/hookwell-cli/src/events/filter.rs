@@ -1,7 +1,9 @@
 use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
 use hookwell::Timestamp;
-use hookwell::ops::Filter;
-use hookwell::store::State;
+use hookwell::ops::{Filter, Operator};
+use hookwell::store::{State, Store};
+
+use crate::terminal::printable;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Filter")]
@@ -27,7 +29,7 @@ pub(super) struct FilterArgs {
     /// Only events received before
     #[arg(long, value_name = "TIME", value_parser = time)]
     until: Option<Timestamp>,
-    /// Only bodies that hold this text, exactly as the sender wrote it
+    /// Only bodies that hold this text, escaped or not. Case matters
     #[arg(long, allow_hyphen_values = true, value_parser = NonEmptyStringValueParser::new())]
     text: Option<String>,
     /// Only events that the key with this fingerprint verified
@@ -49,6 +51,31 @@ impl FilterArgs {
             verified_by: self.verified_by.clone(),
         }
     }
+
+    /// Says what looks mistyped, since finding nothing could be taken for an all-clear.
+    pub(super) async fn explain_no_match(&self, store: &dyn Store) -> anyhow::Result<()> {
+        if self.verified_by.as_ref().is_some_and(|it| {
+            it.len() != 16 || it.contains(|c| !matches!(c, '0'..='9' | 'a'..='f'))
+        }) {
+            eprintln!("note: a key's fingerprint is 16 lower-case hex digits, as `serve` logs it");
+        }
+        match &self.source {
+            Some(source) => note_if_unknown(store, source).await,
+            None => Ok(()),
+        }
+    }
+}
+
+pub(super) async fn note_if_unknown(store: &dyn Store, source: &str) -> anyhow::Result<()> {
+    let known: Vec<_> =
+        Operator::new(store).status().await?.into_iter().map(|it| it.source).collect();
+    if !known.is_empty() && !known.iter().any(|it| it == source) {
+        eprintln!(
+            "note: the inbox has no source {source:?}, only {}",
+            printable(&known.join(", "))
+        );
+    }
+    Ok(())
 }
 
 fn state() -> impl TypedValueParser<Value = State> {

@@ -1,19 +1,18 @@
 mod change;
 mod filter;
+mod import;
 mod print;
 
-use std::io::{self, BufRead, BufWriter, IsTerminal, Write};
-use std::path::PathBuf;
-use std::time::Duration;
+use std::io::{self, BufWriter, IsTerminal, Write};
 
 use anyhow::{Context, ensure};
 use clap::{Args, Subcommand};
 use hookwell::ops::{Change, Operator};
 use hookwell::store::EventKey;
-use hookwell::{Import, Inbox, senders};
 
 use self::change::Bulk;
 use self::filter::FilterArgs;
+use self::import::ImportFile;
 use crate::Answer;
 use crate::store::StoreArg;
 
@@ -88,8 +87,13 @@ impl List {
         let store = self.store.open().await?;
         let mut listing = Operator::new(&*store).list(&self.filter.to_filter());
         self.print_head()?;
+        let mut found = 0;
         while let Some(records) = listing.next_page().await? {
+            found += records.len();
             self.print(&records)?;
+        }
+        if found == 0 && !self.json {
+            self.filter.explain_no_match(&*store).await?;
         }
         Ok(true)
     }
@@ -160,54 +164,6 @@ impl Show {
         } else {
             print::whole(&record, payload.as_ref())?;
         }
-        Ok(true)
-    }
-}
-
-#[derive(Args)]
-pub(crate) struct ImportFile {
-    #[command(flatten)]
-    store: StoreArg,
-    /// The source that their deliveries would have
-    #[arg(long, value_name = "NAME")]
-    source: String,
-    /// Their tenant, if the source has tenants
-    #[arg(long, value_name = "NAME")]
-    tenant: Option<String>,
-    /// The preset that says where a body has its id, type and time
-    #[arg(long, value_name = "NAME")]
-    sender: String,
-    /// A file with one event's JSON on each line
-    file: PathBuf,
-}
-
-impl ImportFile {
-    async fn run(self) -> Answer {
-        let scheme = senders::scheme(&self.sender)?;
-        let file = std::fs::File::open(&self.file)
-            .with_context(|| format!("cannot read {:?}", self.file))?;
-        // Retention is the app's to decide.
-        let inbox = Inbox::builder(self.store.open().await?)
-            .keep_ids(Duration::MAX)
-            .keep_bodies(Duration::MAX)
-            .start();
-        let (mut new, mut known) = (0, 0);
-        for (index, line) in io::BufReader::new(file).lines().enumerate() {
-            let place = || format!("{}:{}, after {new} new events", self.file.display(), index + 1);
-            let line = line.with_context(place)?;
-            let body = line.trim_start_matches('\u{feff}').trim();
-            if body.is_empty() {
-                continue;
-            }
-            let import = Import::from_body(&scheme, body.to_owned()).with_context(place)?;
-            let import = self.tenant.iter().fold(import, Import::tenant);
-            *if inbox.import(&self.source, import).await.with_context(place)? {
-                &mut new
-            } else {
-                &mut known
-            } += 1;
-        }
-        writeln!(io::stdout(), "{new} imported, {known} already there")?;
         Ok(true)
     }
 }

@@ -22,8 +22,11 @@ struct SenderArgs {
     #[arg(long, value_name = "NAME")]
     sender: String,
     /// The environment variable that holds the secret
-    #[arg(long, value_name = "VAR")]
-    secret_env: String,
+    #[arg(long, value_name = "VAR", required_unless_present = "secret_file")]
+    secret_env: Option<String>,
+    /// The file that holds the secret
+    #[arg(long, value_name = "FILE", conflicts_with = "secret_env")]
+    secret_file: Option<String>,
     /// A config file with a [senders.NAME] table
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
@@ -34,14 +37,15 @@ struct SenderArgs {
 
 impl SenderArgs {
     fn scheme(&self) -> anyhow::Result<Scheme> {
-        match &self.config {
-            Some(path) => Config::load_sender(path, &self.sender),
-            None => hookwell::senders::scheme(&self.sender).context("--sender"),
-        }
+        Config::load_sender(self.config.as_deref(), &self.sender)
     }
 
     fn secret(&self) -> anyhow::Result<String> {
-        config::read_variable(&self.secret_env).context("--secret-env")
+        match &self.secret_file {
+            Some(path) => config::read_secret_file(Path::new("."), path).context("--secret-file"),
+            None => config::read_variable(self.secret_env.as_deref().unwrap_or_default())
+                .context("--secret-env"),
+        }
     }
 
     /// Not left to clap, whose errors would show a credential.

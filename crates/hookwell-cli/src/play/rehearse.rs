@@ -69,6 +69,15 @@ impl Rehearse {
             let rows = scenes.iter().map(|scene| as_row(scene, deadline.as_secs()));
             print_table(&[head].into_iter().chain(rows).collect::<Vec<_>>())?;
         }
+        if scenes
+            .first()
+            .is_some_and(|scene| scene.answer.as_ref().is_ok_and(|status| *status == 401))
+            && !self.json
+        {
+            eprintln!(
+                "even a plain delivery was refused: check the secret, and pass any credentials with -H"
+            );
+        }
         Ok(scenes.iter().all(|scene| scene.fault.is_none()))
     }
 }

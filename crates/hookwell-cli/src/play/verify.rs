@@ -23,9 +23,9 @@ use crate::terminal::printable;
 pub(crate) struct Verify {
     #[command(flatten)]
     sender: SenderArgs,
-    /// When it arrived, in seconds since 1970 [default: now]
-    #[arg(long, value_name = "UNIX")]
-    now: Option<i64>,
+    /// When it arrived, in seconds since 1970 or as 2026-09-30T10:00:00Z [default: now]
+    #[arg(long, value_name = "TIME", value_parser = time)]
+    now: Option<Timestamp>,
     /// The public URL that it was sent to, for a sender that signs it
     #[arg(long)]
     url: Option<String>,
@@ -43,10 +43,7 @@ impl Verify {
             .into_parts();
         head.headers = self.sender.headers()?;
         let body = Bytes::from(read_body(&self.body, &scheme)?);
-        let now = self
-            .now
-            .map_or(Some(Timestamp::now()), Timestamp::from_unix_seconds)
-            .context("--now is out of range")?;
+        let now = self.now.unwrap_or_else(Timestamp::now);
         let delivery = Delivery::new(&head, &body, now);
 
         let (problem, cause) = match self.keyed(&scheme, &secret) {
@@ -66,7 +63,7 @@ impl Verify {
             Err(problem @ SetupError::Scheme { .. }) => return Err(problem).context("give --url"),
             Err(problem) => match self.mended_secret(&scheme, &secret, &problem, &delivery) {
                 Some(cause) => (problem.to_string(), Some(cause)),
-                None => return Err(problem).context("--secret-env"),
+                None => return Err(problem.into()),
             },
         };
         let unknown = "none of the usual ones fits: the secret is another, or the body was changed";
@@ -120,4 +117,9 @@ fn print_valid(sender: &Sender, delivery: &Delivery<'_>, fingerprint: &str) -> A
         }
     }
     Ok(true)
+}
+
+fn time(text: &str) -> Result<Timestamp, &'static str> {
+    let time = text.parse().map_or_else(|_| text.parse().ok(), Timestamp::from_unix_seconds);
+    time.ok_or("expected seconds since 1970, or a time such as 2026-09-30T10:00:00Z")
 }

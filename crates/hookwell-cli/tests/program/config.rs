@@ -99,5 +99,26 @@ fn files_saved_on_windows_work() {
         config.replace("env = 'KEY'", "file = 'key'").replace('\n', "\r\n"),
     );
     site.write("key", format!("\u{feff}{} \r\n", TestSender::SECRET));
-    assert_eq!(site.serve().send(""), 200);
+    let serve = site.serve();
+    let send = format!("send {}/webhooks/shop --sender lobyco --secret-file etc/key", serve.url);
+    assert_eq!((serve.send(""), site.run(&send).0), (200, 0));
+}
+
+#[test]
+fn what_pasting_leaves_behind_is_named() {
+    for (config, cause) in [
+        (SHOP.replace("sender =", "sender\u{a0}="), "a no-break space"),
+        (format!("{SHOP}```"), "a Markdown fence"),
+        (SHOP.replace("'lobyco'", "“lobyco”"), "curly quotes"),
+    ] {
+        let message = refusal(&Site::new(&config));
+        assert!(message.contains(cause), "{message}");
+    }
+}
+
+#[test]
+fn a_deferral_that_is_already_over_is_warned_of() {
+    let site = Site::new(&format!("{SHOP}defer_refusals_until = 2020-01-01T00:00:00Z"));
+    let _serve = site.serve();
+    assert!(site.log().contains("has no effect: 2020-01-01T00:00:00Z is past"), "{}", site.log());
 }

@@ -42,6 +42,8 @@ fn events_can_be_filtered_retried_and_erased_beside_a_running_server() {
     let events = |words: &str| site.run(&format!("events {words} --store sqlite:etc/inbox.db"));
     assert_eq!(events("list --json --state done").1.lines().count(), 1);
     assert_eq!(events("list --json --source till").1, "");
+    assert!(events("erase --source till").1.ends_with("no source \"till\", only shop\n"));
+    assert!(events("list --verified-by old.key").1.contains("16 lower-case hex digits"));
 
     assert_eq!(events("retry --source shop --id e1").0, 0);
     eventually(|| app.seen().len() == 2);
@@ -82,7 +84,7 @@ fn show_prints_the_event_for_people_and_for_scripts() {
         code == 0 && text.contains(&fingerprint) && text.ends_with("line\n\\u{1b}[2J\u{fffd}\n"),
         "{text}"
     );
-    assert!(site.log().contains(&fingerprint));
+    assert!(site.log().contains(&format!(r#"from="KEY" fingerprint="{fingerprint}""#)));
     assert!(outcome(show("--id e1 --json")).1.contains(r#""body_base64":"bGluZQobWzJK6Q==""#));
     assert_eq!(show("--id e1 --raw").stdout, body);
     assert_eq!(outcome(show("--id e2")).0, 1);

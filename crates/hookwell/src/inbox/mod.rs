@@ -93,6 +93,7 @@ impl Inbox {
     }
 
     pub(crate) fn add_source(&self, source: &str) {
+        crate::measure::expect_requests(source);
         crate::lock(&self.shared.sources).insert(source.to_owned());
     }
 

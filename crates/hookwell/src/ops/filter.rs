@@ -1,5 +1,6 @@
 use crate::Timestamp;
 use crate::store::{EventKey, Record, State};
+use crate::verify::json;
 use crate::worker::specificity;
 
 /// Which events are meant: those that meet every condition that is set.
@@ -19,7 +20,7 @@ pub struct Filter {
     pub since: Option<Timestamp>,
     /// Received before this time.
     pub until: Option<Timestamp>,
-    /// Text in the body, byte for byte as the sender wrote it.
+    /// Text in the body: as it is, or with the escapes of JSON or of a form. Case matters.
     pub text: Option<String>,
     /// The fingerprint of the key that verified it.
     pub verified_by: Option<String>,
@@ -29,6 +30,26 @@ impl Filter {
     /// The one event that this names, if it names one.
     pub fn key(&self) -> Option<EventKey> {
         Some(EventKey::new(self.source.as_ref()?, self.tenant.as_deref(), self.id.as_ref()?))
+    }
+
+    /// The longest part of the text that no sender escapes, for a store to look for.
+    pub(super) fn plain_text(&self) -> Option<&str> {
+        let parts =
+            self.text.as_ref()?.split(|c: char| !c.is_ascii_alphanumeric() && !"-_.".contains(c));
+        parts.max_by_key(|part| part.len()).filter(|part| !part.is_empty())
+    }
+
+    pub(super) fn admits_body(&self, body: Option<&[u8]>) -> bool {
+        let Some(text) = &self.text else { return true };
+        let holds = |body: &[u8]| memchr::memmem::find(body, text.as_bytes()).is_some();
+        let as_form = |body: &[u8]| {
+            let spaced: Vec<_> =
+                body.iter().map(|&byte| if byte == b'+' { b' ' } else { byte }).collect();
+            percent_encoding::percent_decode(&spaced).collect::<Vec<_>>()
+        };
+        body.is_some_and(|body| {
+            holds(body) || holds(&json::unescaped(body)) || holds(&as_form(body))
+        })
     }
 
     /// Every condition but the text.

@@ -9,7 +9,7 @@ use crate::store::{EventKey, Query, Record, StoreError};
 impl<'a> Operator<'a> {
     /// The events that match, oldest first, a page at a time.
     pub fn list(self, filter: &Filter) -> Listing<'a> {
-        let body_contains = filter.text.clone().map(String::into_bytes);
+        let body_contains = filter.plain_text().map(Vec::from);
         let query = Query {
             source: filter.source.clone(),
             state: filter.state,
@@ -47,11 +47,7 @@ impl<'a> Operator<'a> {
 
     async fn matching(self, key: EventKey, filter: &Filter) -> Result<Option<Record>, StoreError> {
         let Some((record, payload)) = self.store.get(key).await? else { return Ok(None) };
-        let has_text = filter.text.as_ref().is_none_or(|text| {
-            payload.is_some_and(|payload| {
-                memchr::memmem::find(&payload.body, text.as_bytes()).is_some()
-            })
-        });
+        let has_text = filter.admits_body(payload.as_ref().map(|payload| &payload.body[..]));
         Ok((has_text && filter.admits(&record)).then_some(record))
     }
 }
@@ -73,6 +69,11 @@ impl Listing<'_> {
             None => self.operator.store.list(query).await.map(|page| (page.records, page.next))?,
         };
         records.retain(|record| self.filter.admits(record));
+        if self.filter.text.as_deref() != self.filter.plain_text() {
+            for record in std::mem::take(&mut records) {
+                records.extend(self.operator.matching(record.envelope.key(), &self.filter).await?);
+            }
+        }
         self.query = next.map(|after| Query { after, ..query.clone() });
         Ok(Some(records))
     }

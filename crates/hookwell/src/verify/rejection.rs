@@ -55,6 +55,21 @@ pub enum RejectionKind {
 }
 
 impl RejectionKind {
+    pub(crate) const ALL: [Self; 12] = [
+        Self::Credentials,
+        Self::MissingSignature,
+        Self::MalformedSignature,
+        Self::WrongSignature,
+        Self::OutsideWindow,
+        Self::UnknownTenant,
+        Self::Method,
+        Self::BodyIncomplete,
+        Self::BodyTooLarge,
+        Self::Overloaded,
+        Self::InProgress,
+        Self::Unavailable,
+    ];
+
     /// The name that logs give as `reason`.
     pub fn as_str(self) -> &'static str {
         match self {

@@ -55,6 +55,19 @@ pub(crate) fn elements(body: &[u8], max: usize) -> Option<Vec<&[u8]>> {
     Some(elements)
 }
 
+/// The body with every escape in its strings undone.
+pub(crate) fn unescaped(mut rest: &[u8]) -> Vec<u8> {
+    let mut text = Vec::new();
+    while let Some(start) = memchr::memchr(b'"', rest)
+        && let Some(length) = string_length(&rest[start..])
+    {
+        let (string, after) = rest[start..].split_at(length);
+        text.extend([&rest[..=start], &unquote(string).unwrap_or_default(), b"\""].concat());
+        rest = after;
+    }
+    [&text, rest].concat()
+}
+
 pub(crate) fn without_byte_order_mark(body: &[u8]) -> &[u8] {
     body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body)
 }

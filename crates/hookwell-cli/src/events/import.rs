@@ -1,0 +1,63 @@
+use std::io::{self, BufRead, Write};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Context;
+use hookwell::{Import, Inbox};
+
+use super::filter::note_if_unknown;
+use crate::Answer;
+use crate::config::Config;
+use crate::store::StoreArg;
+
+#[derive(clap::Args)]
+pub(crate) struct ImportFile {
+    #[command(flatten)]
+    store: StoreArg,
+    /// The source that their deliveries would have
+    #[arg(long, value_name = "NAME")]
+    source: String,
+    /// Their tenant, if the source has tenants
+    #[arg(long, value_name = "NAME")]
+    tenant: Option<String>,
+    /// The sender, which says where a body has its id, type and time
+    #[arg(long, value_name = "NAME")]
+    sender: String,
+    /// A config file with a [senders.NAME] table
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// A file with one event's JSON on each line
+    file: PathBuf,
+}
+
+impl ImportFile {
+    pub(super) async fn run(self) -> Answer {
+        let scheme = Config::load_sender(self.config.as_deref(), &self.sender)?;
+        let file = std::fs::File::open(&self.file)
+            .with_context(|| format!("cannot read {:?}", self.file))?;
+        // Retention is the app's to decide.
+        let inbox = Inbox::builder(self.store.open().await?)
+            .keep_ids(Duration::MAX)
+            .keep_bodies(Duration::MAX)
+            .start();
+        note_if_unknown(inbox.store(), &self.source).await?;
+        let (mut new, mut known) = (0, 0);
+        for (index, line) in io::BufReader::new(file).lines().enumerate() {
+            let place = || format!("{}:{}, after {new} new events", self.file.display(), index + 1);
+            let line = line.with_context(place)?;
+            let body = line.trim_start_matches('\u{feff}').trim();
+            if body.is_empty() {
+                continue;
+            }
+            let import = Import::from_body(&scheme, body.to_owned()).with_context(place)?;
+            let import = self.tenant.iter().fold(import, Import::tenant);
+            *if inbox.import(&self.source, import).await.with_context(place)? {
+                &mut new
+            } else {
+                &mut known
+            } += 1;
+        }
+        writeln!(io::stdout(), "{new} imported, {known} already there")?;
+        Ok(true)
+    }
+}
