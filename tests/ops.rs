@@ -56,7 +56,7 @@ async fn finds_mends_erases_and_counts(store: impl Store) {
         }
         count
     };
-    let fingerprint = lobyco().verifier().fingerprints().pop();
+    let fingerprint = lobyco().verifier().fingerprint(lobyco().secret()).ok();
     let one = |tenant: &str| {
         filter(|it| {
             (it.source, it.tenant, it.id) =

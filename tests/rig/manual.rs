@@ -15,6 +15,7 @@ pages! {
     warp: "docs/warp.md",
     credentials: "docs/credentials.md",
     describing: "docs/senders/describing.md",
+    extending: "docs/extending.md",
     lobo_one: "docs/senders/lobo-one.md",
     lobyco: "docs/senders/lobyco.md",
     loy: "docs/senders/loy.md",

@@ -83,7 +83,7 @@ pub use crate::error::{SecretProblem, SetupError};
 pub use crate::event::Event;
 pub use crate::inbox::{Import, Inbox, InboxBuilder};
 pub use crate::receiver::{Admitted, Guard, Receiver, Tenant, Tenants};
-pub use crate::time::{Clock, ParseTimestampError, SystemClock, Timestamp};
+pub use crate::time::{Clock, ParseTimestampError, Timestamp};
 pub use crate::worker::{Backoff, Failure, Worker, WorkerError};
 
 type BoxError = Box<dyn std::error::Error + Send + Sync>;

@@ -22,8 +22,8 @@ pub(crate) use self::attempt::{Attempt, Cut, Term};
 use self::batch::Queue;
 pub use self::import::Import;
 use crate::store::{Claim, Leased, NewEvent, Report, Retention, Store, StoreError, StoreErrorKind};
-use crate::time::bounded;
-use crate::{Clock, SystemClock, Timestamp};
+use crate::time::{SystemClock, bounded};
+use crate::{Clock, Timestamp};
 
 /// A store, shared by the [receivers](Inbox::receiver) that fill it and the
 /// [workers](Inbox::worker) that empty it.

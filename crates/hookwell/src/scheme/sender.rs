@@ -92,11 +92,6 @@ impl Sender {
         Ok(self.key(secret.as_ref(), Role::Verifying)?.fingerprint)
     }
 
-    /// The [`fingerprint`](Self::fingerprint) of each key, in the order in which they were added.
-    pub fn fingerprints(&self) -> Vec<String> {
-        self.0.keys.load().iter().map(|key| key.fingerprint.clone()).collect()
-    }
-
     /// The public half of each key pair, as a receiver would be given it. A shared secret has none.
     pub fn public_keys(&self) -> Vec<String> {
         let keys = self.0.keys.load();
@@ -149,7 +144,7 @@ impl fmt::Debug for Sender {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Sender")
             .field("name", &self.0.scheme.name)
-            .field("keys", &self.fingerprints())
+            .field("keys", &Vec::from_iter(self.0.keys.load().iter().map(|key| &key.fingerprint)))
             .finish_non_exhaustive()
     }
 }

@@ -36,11 +36,6 @@ impl StoreError {
     pub fn kind(&self) -> StoreErrorKind {
         self.kind
     }
-
-    /// The database driver's own error, or the store's message.
-    pub fn get_ref(&self) -> &(dyn Error + Send + Sync + 'static) {
-        &*self.cause
-    }
 }
 
 impl fmt::Display for StoreError {

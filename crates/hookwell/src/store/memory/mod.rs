@@ -14,7 +14,8 @@ use super::{
     Claim, ContentKey, Count, EventKey, Leased, NewEvent, Page, Payload, Query, Record, Report,
     Retention, State, Store, StoreError,
 };
-use crate::{Clock, Event, SystemClock, lock};
+use crate::time::SystemClock;
+use crate::{Clock, Event, lock};
 
 /// A store that forgets everything when the process ends.
 ///
