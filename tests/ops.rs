@@ -262,7 +262,8 @@ async fn text_is_found_however_the_sender_escaped_it() {
         r#"{"name":"Ren\u00E9e \u674E","phone":"\u002B45/1"}"#,
         r#"{"name":"Ren\u00e9e \u674e","phone":"+45\/1"}"#,
         "name=Ren%C3%A9e+%E6%9D%8E&phone=%2B45%2F1",
-        r#"{"name":"Renate","phone":"45/1"}"#,
+        "payload=%7B%22name%22%3A%22Zo%5Cu00eb%22%7D",
+        r#"{"name":"Renate","phone":"45/1","email":"ann+lee@example.com"}"#,
     ];
     for body in bodies {
         assert_eq!(
@@ -270,9 +271,15 @@ async fn text_is_found_however_the_sender_escaped_it() {
             200
         );
     }
-    for (text, expected) in
-        [("Renée 李", 4), ("李", 4), ("+45/1", 4), (r#""Renée 李""#, 3), (r"\u00E9", 1)]
-    {
+    for (text, expected) in [
+        ("Renée 李", 4),
+        ("李", 4),
+        ("Zoë", 1),
+        ("ann lee", 0),
+        ("+45/1", 4),
+        (r#""Renée 李""#, 3),
+        (r"\u00E9", 1),
+    ] {
         let person = filter(|it| it.text = Some(text.into()));
         let found = Operator::new(inbox.store()).dry_run(Change::Erase, &person, |_| {}).await;
         assert_eq!(found.unwrap().matched, expected, "{text}");

@@ -2,6 +2,7 @@
 //! server starts its own.
 
 mod duplicates;
+mod formats;
 mod order;
 mod postgres;
 mod redis;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use hookwell::store::{State, Store};
+use hookwell::store::{Envelope, NewEvent, State, Store};
 use hookwell::{Backoff, Event, Failure, Inbox};
 use hookwell_postgres::{PostgresStore, Transaction};
 use hookwell_testkit::Draft;
@@ -17,8 +17,12 @@ use crate::support::*;
 
 /// A store, and an app's pool whose table `points` is this test's own.
 pub(super) async fn app(connections: u32) -> (PostgresStore, Inbox) {
+    app_with(connections, "").await
+}
+
+async fn app_with(connections: u32, options: &str) -> (PostgresStore, Inbox) {
     let schema = unique_name();
-    let url = format!("{}?options=-csearch_path%3D{schema}_app", url());
+    let url = format!("{}?options=-csearch_path%3D{schema}_app{options}", url());
     let pool = PgPoolOptions::new().max_connections(connections).connect(&url).await.unwrap();
     execute(&pool, format!("CREATE SCHEMA {schema}_app; CREATE TABLE points (id text)")).await;
     let store = PostgresStore::builder().schema(schema).with_pool(pool).await.unwrap();
@@ -150,4 +154,29 @@ async fn the_ledger_stays_exact_under_repeats_failures_and_a_killed_process() {
 
     until_drained(&store).await;
     assert_eq!(ledger(&server).await, ids);
+}
+
+#[tokio::test]
+#[ignore = "needs a database server: run scripts/test"]
+async fn serializable_handlers_seldom_abort_each_other() {
+    let (store, inbox) = app_with(16, "%20-cdefault_transaction_isolation%3Dserializable").await;
+    let model = lobyco().event("shop", &offer("a"));
+    // Enough for the index of keys to have many pages.
+    let events = (0..20_000).map(|number| {
+        let source = if number < 19_700 { "earlier" } else { "shop" }.to_owned();
+        let envelope = Envelope { source, id: number.to_string(), ..model.envelope().clone() };
+        NewEvent { event: Event::from_parts(envelope, model.payload().clone()), lease_for: None }
+    });
+    for batch in events.collect::<Vec<_>>().chunks(500) {
+        store.insert(batch).await.unwrap();
+    }
+    let handler = store.transactional(async |event: Event, mut tx: Transaction| {
+        credit(&event, &mut tx).await.map(|()| tx)
+    });
+    let worker = inbox.worker().on("shop", "*", handler);
+    worker.backoff(Backoff::default().first_delay(Duration::ZERO)).run_until_idle().await.unwrap();
+
+    assert_eq!(points(&store).await.len(), 300);
+    let attempts: u32 = progress(&inbox).await.iter().map(|(_, attempts)| attempts).sum();
+    assert!(attempts < 360, "{attempts} attempts");
 }

@@ -75,7 +75,9 @@ SELECT e.key, e.position, e.source, e.tenant, e.id, e.type, e.occurred_at, e.ver
        {schema}.micros(q.due_at) AS due_at,
        coalesce(q.last_error, e.last_error) AS last_error,
        e.has_payload, e.duplicate_of
-FROM {schema}.events e LEFT JOIN {schema}.queue q USING (position);
+-- LIMIT makes this a lookup. A merge join would read the queue from its start for every page.
+FROM {schema}.events e
+LEFT JOIN LATERAL (SELECT * FROM {schema}.queue WHERE position = e.position LIMIT 1) q ON true;
 
 -- Opening refuses a server with this setting off, but a reload can turn it off later.
 CREATE FUNCTION {schema}.commit_durably() RETURNS text LANGUAGE sql AS
@@ -83,7 +85,8 @@ $$ SELECT CASE WHEN current_setting('synchronous_commit') = 'off' THEN set_confi
 
 -- Each call of the store is one call of a function below, and so one transaction and one round
 -- trip. A batch claims keys in their order, and locks the queue in the order of positions, so that
--- two cannot deadlock. Arrays stand in for joins, for which the planner might read a whole backlog.
+-- two cannot deadlock unless an operator's retry comes between. The caller then tries again. Arrays
+-- stand in for joins, for which the planner might read a whole backlog.
 
 -- NULL for a key that is unknown.
 CREATE FUNCTION {schema}.positions_of(keys bytea[]) RETURNS bigint[] LANGUAGE plpgsql AS $$
@@ -249,7 +252,14 @@ BEGIN
     PERFORM FROM queue
     WHERE position = place AND state = 'running' AND token = lease AND due_at > clock_timestamp() FOR UPDATE;
     IF NOT FOUND THEN RETURN false; END IF;
-    RETURN finish(ARRAY[place], '{}', '{done}', '{}') <> '{}';
+    -- By key, unlike finish. Neighbouring positions share an index page, and serializable handlers
+    -- that read and write one page abort each other.
+    WITH was AS (DELETE FROM queue WHERE position = place RETURNING *)
+    UPDATE events e
+    SET finished_at = clock_timestamp(), state = 'done', duplicate_of = NULL, attempts = was.attempts,
+        token = was.token, last_error = coalesce(was.last_error, e.last_error)
+    FROM was WHERE key = event;
+    RETURN true;
 END $$;
 
 CREATE FUNCTION {schema}.claim_content(event bytea, wanted bytea)
@@ -303,7 +313,8 @@ BEGIN
         IF NOT FOUND THEN
             WITH reopened AS (
                 UPDATE events SET finished_at = NULL, duplicate_of = NULL
-                WHERE position = place AND finished_at IS NOT NULL AND has_payload AND origin <> 'test'
+                -- IS TRUE keeps the planner off the index of all finished events.
+                WHERE position = place AND (finished_at IS NOT NULL AND has_payload) IS TRUE AND origin <> 'test'
                 RETURNING *
             )
             INSERT INTO queue

@@ -10,18 +10,30 @@ use sqlx::postgres::{PgArguments, PgRow};
 use sqlx::query::Query;
 use sqlx::{Connection, PgConnection, PgPool, Postgres};
 use tokio::sync::Semaphore;
+use tokio::time::Instant;
+
+/// A NAT or a firewall may forget a quiet connection without a word, some after four minutes.
+const MAX_IDLE: Duration = Duration::from_mins(2);
 
 pub(crate) struct Lane {
-    idle: Mutex<Vec<PgConnection>>,
+    idle: Mutex<Vec<(PgConnection, Instant)>>,
     turns: Semaphore,
     size: usize,
+    /// Sessions default to a stricter isolation, under which the store's calls would abort each other.
+    is_strict: bool,
     /// Whose connect options to follow. An app may renew a short-lived password there.
     model: PgPool,
 }
 
 impl Lane {
-    pub(crate) fn new(model: &PgPool, size: usize) -> Self {
-        Self { idle: Mutex::default(), turns: Semaphore::new(size), size, model: model.clone() }
+    pub(crate) fn new(model: &PgPool, size: usize, is_strict: bool) -> Self {
+        Self {
+            idle: Mutex::default(),
+            turns: Semaphore::new(size),
+            size,
+            is_strict,
+            model: model.clone(),
+        }
     }
 
     /// Runs one statement. It must be safe to run again after an unknown outcome.
@@ -37,9 +49,9 @@ impl Lane {
                 let mut connection = self.connection().await?;
                 // A connection whose call fails or is cancelled is dropped. It may lead to a host
                 // that is gone, or to a primary that was demoted.
-                match query().fetch_all(&mut connection).await {
+                match self.fetch_on(&mut connection, query()).await {
                     Ok(rows) => {
-                        self.idle().push(connection);
+                        self.idle().push((connection, Instant::now()));
                         return Ok(rows);
                     }
                     Err(error) if tries_left > 0 && may_pass_at_once(&error) => tries_left -= 1,
@@ -51,8 +63,23 @@ impl Lane {
         within(Duration::from_mins(1), attempts).await
     }
 
+    async fn fetch_on(
+        &self,
+        db: &mut PgConnection,
+        query: Query<'_, Postgres, PgArguments>,
+    ) -> sqlx::Result<Vec<PgRow>> {
+        if !self.is_strict {
+            return query.fetch_all(db).await;
+        }
+        // Not a setting of the session, which PgBouncer would pass on to the app's transactions.
+        let mut transaction = db.begin_with("BEGIN ISOLATION LEVEL READ COMMITTED").await?;
+        let rows = query.fetch_all(&mut *transaction).await?;
+        transaction.commit().await.map(|()| rows)
+    }
+
     async fn connection(&self) -> Result<PgConnection, StoreError> {
-        if let Some(connection) = self.idle().pop() {
+        self.idle().retain(|(_, since)| since.elapsed() < MAX_IDLE);
+        if let Some((connection, _)) = self.idle().pop() {
             return Ok(connection);
         }
         let options = self.model.connect_options();
@@ -60,7 +87,7 @@ impl Lane {
         within(Duration::from_secs(3), connect).await
     }
 
-    fn idle(&self) -> MutexGuard<'_, Vec<PgConnection>> {
+    fn idle(&self) -> MutexGuard<'_, Vec<(PgConnection, Instant)>> {
         self.idle.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -87,9 +87,13 @@ impl Builder {
             check_durability(&mut db).await?;
         }
         schema.prepare(&mut db, self.may_migrate).await?;
+        let is_strict = sqlx::query_scalar(
+            "SELECT current_setting('transaction_isolation') <> 'read committed'",
+        );
+        let is_strict = is_strict.fetch_one(&mut db).await.map_err(failure)?;
         db.close().await.map_err(failure)?;
 
-        let (intake, work) = (Lane::new(&pool, 2), Lane::new(&pool, 4));
+        let (intake, work) = (Lane::new(&pool, 2, is_strict), Lane::new(&pool, 4, is_strict));
         Ok(PostgresStore(Arc::new(Shared { schema, intake, work, handlers: pool })))
     }
 }

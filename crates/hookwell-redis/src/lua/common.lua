@@ -116,15 +116,10 @@ local function count(event, change)
   count_changes[field] = (count_changes[field] or 0) + change
 end
 
--- Redis formats a number that it is passed as a float, which is slow.
-local function score(number)
-  return string.format('%d', number)
-end
-
 local function save(event)
   local set, member = place(event)
-  if set then write(listed, set, score(event.time), member) end
-  if event.state == 'pending' then write(listed, 'waiting:' .. event.source, score(event.received), event.key) end
+  if set then write(listed, set, event.time, member) end
+  if event.state == 'pending' then write(listed, 'waiting:' .. event.source, event.received, event.key) end
   write(states, 'states', event.key, cmsgpack.pack(
     event.state, event.time, event.attempts, event.token, event.position, event.source, event.received,
     event.is_test, event.has_payload, event.error or false, event.content or false, event.duplicate_of or false

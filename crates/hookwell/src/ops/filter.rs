@@ -42,14 +42,8 @@ impl Filter {
     pub(super) fn admits_body(&self, body: Option<&[u8]>) -> bool {
         let Some(text) = &self.text else { return true };
         let holds = |body: &[u8]| memchr::memmem::find(body, text.as_bytes()).is_some();
-        let as_form = |body: &[u8]| {
-            let spaced: Vec<_> =
-                body.iter().map(|&byte| if byte == b'+' { b' ' } else { byte }).collect();
-            percent_encoding::percent_decode(&spaced).collect::<Vec<_>>()
-        };
-        body.is_some_and(|body| {
-            holds(body) || holds(&json::unescaped(body)) || holds(&as_form(body))
-        })
+        let holds = |body: &[u8]| holds(body) || holds(&json::unescaped(body));
+        body.is_some_and(|body| holds(body) || as_form(body).is_some_and(|form| holds(&form)))
     }
 
     /// Every condition but the text.
@@ -69,4 +63,13 @@ impl Filter {
             && self.since.is_none_or(|it| envelope.received_at >= it)
             && self.until.is_none_or(|it| envelope.received_at < it)
     }
+}
+
+/// The body decoded as a form, unless it is JSON, where `+` is no space.
+fn as_form(body: &[u8]) -> Option<Vec<u8>> {
+    if matches!(json::without_byte_order_mark(body).trim_ascii_start(), [b'{' | b'[', ..]) {
+        return None;
+    }
+    let spaced: Vec<_> = body.iter().map(|&byte| if byte == b'+' { b' ' } else { byte }).collect();
+    Some(percent_encoding::percent_decode(&spaced).collect())
 }
