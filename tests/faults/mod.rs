@@ -63,7 +63,10 @@ async fn kills_under_load(kind: Kind) {
         sleep(Duration::from_micros(random.u64(..20_000))).await;
         match victim {
             0 => trial.receiver.crash().await,
-            1 => trial.worker.crash().await,
+            1 => {
+                trial.until_the_worker_takes_events().await;
+                trial.worker.crash().await;
+            }
             _ => block_in_place(|| {
                 trial.server.kill();
                 trial.server.restart();
@@ -73,6 +76,8 @@ async fn kills_under_load(kind: Kind) {
     }
     let tally = trial.finish(load).await;
     println!("{kind:?}: kills of receiver, worker and database {kills:?}: {tally:?}");
+    // A kill can still miss, so only a long run must have hit.
+    assert!(tally.interrupted > 0 || kills[1] < 50, "{tally:?}");
     tally.assert_promises_kept(kind);
 }
 

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
-use hookwell_testkit::Draft;
+use hookwell::store::{Query, Record, State};
+use hookwell_testkit::{Draft, records};
 use rig::{Kind, Server};
 use tokio::sync::{oneshot, watch};
 use tokio::task::JoinSet;
@@ -30,6 +31,8 @@ pub(super) struct Load {
 #[derive(Debug)]
 pub(super) struct Tally {
     acknowledged: usize,
+    /// Events whose attempt was cut short.
+    pub(super) interrupted: usize,
     /// Acknowledged, and never handled.
     pub(super) lost: usize,
     /// Ledger entries beyond the first for an event.
@@ -109,6 +112,23 @@ impl Trial {
         eventually(async || self.sender.book().acknowledged.len() >= wanted).await;
     }
 
+    /// A worker mostly waits, and killing it then would show nothing.
+    pub(super) async fn until_the_worker_takes_events(&self) {
+        let store = rig::open(&self.server.url()).await.unwrap();
+        let rise = async {
+            // Leases of killed workers still count as running.
+            let mut before = u64::MAX;
+            loop {
+                let running =
+                    store.count(&[State::Running]).await.unwrap().pop().map_or(0, |it| it.events);
+                if running > std::mem::replace(&mut before, running) {
+                    return;
+                }
+            }
+        };
+        tokio::time::timeout(Duration::from_mins(1), rise).await.unwrap();
+    }
+
     pub(super) async fn until_answered(&self, status: u16) {
         eventually(async || self.sender.book().answers.contains_key(&status)).await;
     }
@@ -128,8 +148,16 @@ impl Trial {
         });
         again.await;
         until_drained(&*store).await;
+        let fails_once = |record: &Record| {
+            self.server.url().starts_with("postgres") && record.envelope.event_type == "fails once"
+        };
+        let records = records(&*store, Query::default()).await;
         Tally {
             acknowledged: book.acknowledged.len(),
+            interrupted: records
+                .iter()
+                .filter(|it| it.attempts > 1 + u32::from(fails_once(it)))
+                .count(),
             lost: book.acknowledged.iter().filter(|id| !handled.contains(id)).count(),
             doubled: entries.len() - handled.len(),
             repeats_handled: ledger(&self.server).await.len() - entries.len(),

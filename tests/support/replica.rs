@@ -1,4 +1,5 @@
 use std::process::{Child, Command, Stdio};
+use std::time::Duration;
 
 use hookwell::store::{State, Store};
 use hookwell_testkit::Draft;
@@ -97,7 +98,16 @@ pub(crate) async fn ledger(server: &Server) -> Vec<String> {
     ids
 }
 
+/// Waits for as long as the backlog keeps shrinking.
 pub(crate) async fn until_drained(store: &dyn Store) {
-    let unfinished = [State::Pending, State::Running, State::Dead];
-    eventually(async || store.count(&unfinished).await.is_ok_and(|counts| counts.is_empty())).await;
+    let mut left = u64::MAX;
+    while left > 0 {
+        eventually(async || {
+            let counts = store.count(&[State::Pending, State::Running, State::Dead]).await;
+            let now = counts.map_or(left, |counts| counts.iter().map(|count| count.events).sum());
+            std::mem::replace(&mut left, now) > now
+        })
+        .await;
+        tokio::time::sleep(Duration::from_micros(left * 10)).await;
+    }
 }
