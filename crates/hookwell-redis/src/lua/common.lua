@@ -9,7 +9,7 @@
 --   counts            hash    "STATE SOURCE" -> number
 --   order             zset    every key, by position
 --   due:SOURCE        zset    position and key of pending and running events, by when they are due
---   waiting:SOURCE    zset    keys of pending events, by arrival
+--   again:SOURCE      zset    keys of pending events that have had a lease, by arrival
 --   finished, emptied zset    keys of finished events with and without a payload, by when
 --
 -- Nothing has a TTL, which a volatile-* policy would take as leave to evict. Times are
@@ -75,7 +75,7 @@ local function flush()
   end
 end
 
--- The event of each key, or false. No key may be given twice.
+-- The event of each key, or false. A script that changes them must give no key twice.
 local function load_all(keys)
   local events = get_all('states', keys)
   for i, packed in ipairs(events) do
@@ -111,15 +111,25 @@ local function place(event)
   if event.state ~= 'dead' then return 'due:' .. event.source, due_member(event) end
 end
 
+-- Other pending events are due in the order of their arrival, and so need no list of their own.
+local function is_pending_again(event)
+  return event.state == 'pending' and event.token > 0
+end
+
 local function count(event, change)
   local field = event.state .. ' ' .. event.source
   count_changes[field] = (count_changes[field] or 0) + change
 end
 
+-- Redis would format a number as a float, which is slow. One %d would overflow on 32 bits.
+local function score(number)
+  return string.format('%d%08d', number / 1e8, number % 1e8)
+end
+
 local function save(event)
   local set, member = place(event)
-  if set then write(listed, set, event.time, member) end
-  if event.state == 'pending' then write(listed, 'waiting:' .. event.source, event.received, event.key) end
+  if set then write(listed, set, score(event.time), member) end
+  if is_pending_again(event) then write(listed, 'again:' .. event.source, score(event.received), event.key) end
   write(states, 'states', event.key, cmsgpack.pack(
     event.state, event.time, event.attempts, event.token, event.position, event.source, event.received,
     event.is_test, event.has_payload, event.error or false, event.content or false, event.duplicate_of or false
@@ -130,11 +140,11 @@ end
 
 -- An event can be changed once between two flushes.
 local function change(event, changes)
-  local was_pending, set, member = event.state == 'pending', place(event)
+  local was_again, set, member = is_pending_again(event), place(event)
   count(event, -1)
   for field, value in pairs(changes) do event[field] = value end
   if save(event) ~= set and set then write(unlisted, set, member) end
-  if was_pending and event.state ~= 'pending' then write(unlisted, 'waiting:' .. event.source, event.key) end
+  if was_again and not is_pending_again(event) then write(unlisted, 'again:' .. event.source, event.key) end
 end
 
 local function lease(event, ttl)
@@ -144,7 +154,8 @@ local function lease(event, ttl)
 end
 
 local function make_due(event)
-  change(event, { state = 'pending', time = now, attempts = 0, duplicate_of = false })
+  local time = event.token == 0 and event.time or now
+  change(event, { state = 'pending', time = time, attempts = 0, duplicate_of = false })
 end
 
 local function drop_payload(event)

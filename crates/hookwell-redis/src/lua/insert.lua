@@ -20,7 +20,7 @@ for n, event in ipairs(events) do
     local leases = state == 'running' and 1 or 0
     write(stored, 'payloads', key, payload)
     write(stored, 'envelopes', key, envelope)
-    write(listed, 'order', position + n, key)
+    write(listed, 'order', score(position + n), key)
     save({
       key = key, state = state, time = now + ttl, attempts = leases, token = leases,
       position = position + n, source = source, received = tonumber(received),
