@@ -170,7 +170,7 @@ async fn a_full_disk_or_memory(kind: Kind) {
 }
 
 /// What the receiver's process may grow by: its budget as it is held and as it is being written, and
-/// what the web server buffers for each connection.
+/// the most that hyper buffers for each connection.
 fn assert_within_budget(trial: &Trial, before: u64, budget: u64, connections: u64) {
     let growth = rig::peak_memory(trial.receiver.pid()) - before;
     println!(
@@ -179,7 +179,7 @@ fn assert_within_budget(trial: &Trial, before: u64, budget: u64, connections: u6
         budget >> 20
     );
     assert!(
-        growth < 2 * budget + (16 << 20) + connections * (256 << 10),
+        growth < 2 * budget + (16 << 20) + connections * (408 << 10),
         "grew by {} MiB",
         growth >> 20
     );
