@@ -12,11 +12,13 @@ use http_body_util::Full;
 use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::TokioExecutor;
+use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
 use crate::support::{Delivery, lobyco};
 
-/// Lobyco's waits in seconds. Its last four, of hours, are cut so that a trial can end.
+/// Lobyco's waits in seconds. Its last four, of hours, are cut so that a trial can end. The last
+/// attempt also waits until the faults are over, since the real one comes 45 hours after the first.
 const WAITS: [u64; 10] = [0, 10, 30, 120, 600, 1800, 1800, 1800, 1800, 1800];
 
 #[derive(Default)]
@@ -34,6 +36,7 @@ pub(super) struct Sender {
     signer: TestSender,
     scheme: Scheme,
     book: Arc<Mutex<Book>>,
+    pub(super) faults_are_over: watch::Sender<bool>,
 }
 
 impl Sender {
@@ -44,6 +47,7 @@ impl Sender {
             signer: lobyco(),
             scheme: hookwell::senders::scheme("lobyco").unwrap(),
             book: Arc::default(),
+            faults_are_over: watch::Sender::new(false),
         }
     }
 
@@ -54,7 +58,10 @@ impl Sender {
     /// Whether it was acknowledged in the end. `on_retry` is called when the first attempt fails.
     pub(super) async fn deliver(&self, url: &str, draft: &Draft, on_retry: impl FnOnce()) -> bool {
         let mut on_retry = Some(on_retry);
-        for wait in WAITS {
+        for (attempt, wait) in (1..).zip(WAITS) {
+            if attempt == WAITS.len() {
+                self.faults_are_over.subscribe().wait_for(|&over| over).await.unwrap();
+            }
             sleep(Duration::from_millis(wait * fastrand::u64(8..=12))).await;
             let status = self.post(self.signer.deliver(url, draft)).await;
             *self.book().answers.entry(status.map_or(0, |status| status.as_u16())).or_default() +=

@@ -135,6 +135,7 @@ impl Trial {
 
     pub(super) async fn finish(self, load: Load) -> Tally {
         load.stop.send_replace(true);
+        self.sender.faults_are_over.send_replace(true);
         load.lanes.join_all().await;
         let store = rig::open(&self.server.url()).await.unwrap();
         until_drained(&*store).await;
