@@ -65,6 +65,9 @@ async fn finds_mends_erases_and_counts(store: impl Store) {
     };
     for (filter, expected) in [
         (Filter::default(), 1200),
+        (filter(|it| it.id = Some("6".into())), 1),
+        (filter(|it| it.id = Some("7".into())), 1),
+        (filter(|it| it.id = Some("nobody".into())), 0),
         (filter(|it| it.source = Some("till".into())), 0),
         (filter(|it| it.tenant = Some("t1".into())), 600),
         (filter(|it| it.event_type = Some("offer.*".into())), 600),

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::ensure;
-use hookwell::store::{Ask, Outcome, Queue, Report, Store};
+use hookwell::store::{Ask, LeaseRequest, Outcome, Queue, Report, Store};
 use rig::{Kind, Server};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
@@ -71,8 +71,13 @@ async fn fill(store: &dyn Store) -> anyhow::Result<()> {
     })
     .await?;
     for _ in 0..HANDLED / 500 {
-        let leased =
-            store.lease(&[Ask::new(Queue::new(SOURCE, ""), 500)], Duration::from_hours(1)).await?;
+        let leased = store
+            .lease(&LeaseRequest::new(
+                [Ask::new(Queue::new(SOURCE, ""), 500)],
+                Duration::from_hours(1),
+            ))
+            .await?
+            .jobs;
         let outcome = |position| match position % 7 {
             0 => Outcome::Dead { error: format!("no member {position}") },
             _ => Outcome::Done,

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use hookwell::Event;
 use hookwell::store::{
-    Ask, Cutoff, Envelope, NewEvent, Outcome, Payload, Pruning, Queue, Report, Store,
+    Ask, Cutoff, Envelope, LeaseRequest, NewEvent, Outcome, Payload, Pruning, Queue, Report, Store,
 };
 use hookwell_testkit::{Draft, TestSender};
 
@@ -54,7 +54,10 @@ pub(crate) async fn pending_with(
 pub(crate) async fn finish_and_prune(store: &dyn Store) -> anyhow::Result<()> {
     let day = Duration::from_hours(24);
     loop {
-        let leased = store.lease(&[Ask::new(Queue::new(SOURCE, ""), BATCH)], day).await?;
+        let leased = store
+            .lease(&LeaseRequest::new([Ask::new(Queue::new(SOURCE, ""), BATCH)], day))
+            .await?
+            .jobs;
         let done: Vec<_> = leased.iter().map(|it| Report::new(it.lease, Outcome::Done)).collect();
         store.settle(&done).await?;
         let survey = store.survey().await?;

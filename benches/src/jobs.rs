@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
-use hookwell::store::{Ask, Pause, Queue, Store};
+use hookwell::store::{Ask, LeaseRequest, Pause, Queue, Store};
 use hookwell::{Event, Import, Inbox};
 use rig::{Kind, Server};
 use tokio::time::sleep;
@@ -85,7 +85,12 @@ pub(crate) async fn run(kinds: &[Kind]) -> anyhow::Result<()> {
                 payload.subject = Some("one".into())
             })
             .await?;
-            store.lease(&[Ask::new(Queue::new(SOURCE, ""), 1)], Duration::from_hours(24)).await?;
+            store
+                .lease(&LeaseRequest::new(
+                    [Ask::new(Queue::new(SOURCE, ""), 1)],
+                    Duration::from_hours(24),
+                ))
+                .await?;
             plain_backlog(store).await
         })
         .await?;

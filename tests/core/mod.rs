@@ -9,6 +9,7 @@ mod handlers;
 mod held;
 mod inbox;
 mod kept;
+mod load;
 mod memory;
 mod receiver;
 mod refusals;

@@ -1,8 +1,9 @@
 //! Real processes under faults, and the three promises checked afterwards.
 //!
-//! `HOOKWELL_KILLS` sets the kills for each store, and `HOOKWELL_SEED` the choices that are made.
+//! `HOOKWELL_KILLS` and `HOOKWELL_FAILOVERS` set how many each trial has, and `HOOKWELL_SEED` the choices that are made.
 
 mod clock;
+mod failover;
 mod lossy;
 mod sender;
 mod sync;
@@ -77,7 +78,7 @@ async fn kill_repeatedly(kind: Kind, options: &str) -> Tally {
         trial.until_more_are_acknowledged(random.usize(1..100)).await;
         sleep(Duration::from_micros(random.u64(..20_000))).await;
         match victim {
-            0 => trial.receiver.crash().await,
+            0 => trial.crash_receiver(kills[0] % 2 == 1).await,
             1 => {
                 trial.until_the_worker_takes_events().await;
                 trial.worker.crash().await;
@@ -92,6 +93,7 @@ async fn kill_repeatedly(kind: Kind, options: &str) -> Tally {
     let tally = trial.finish(load).await;
     println!("{kind:?}: kills of receiver, worker and database {kills:?}: {tally:?}");
     // A kill can still miss, so only a long run must have hit.
+    assert!(tally.admitted > 0 || kills[0] < 50, "{tally:?}");
     assert!(tally.interrupted > 0 || kills[1] < 50, "{tally:?}");
     tally.assert_promises_kept(kind);
     tally

@@ -82,6 +82,11 @@ impl Sender {
             usize::from(status.is_some_and(|status| status.is_success()));
     }
 
+    /// Signs with a key that the receiver has only at times, and does not try again.
+    pub(super) async fn deliver_under_second_key(&self, url: &str, draft: &Draft) -> bool {
+        self.post(second_key().deliver(url, draft)).await.is_some_and(|status| status.is_success())
+    }
+
     async fn post(&self, delivery: Delivery) -> Option<StatusCode> {
         Some(
             timeout(self.scheme.profile().deadline, self.client.request(delivery))
@@ -91,4 +96,8 @@ impl Sender {
                 .status(),
         )
     }
+}
+
+pub(super) fn second_key() -> TestSender {
+    lobyco().for_tenant("second")
 }

@@ -11,7 +11,7 @@ use rig::{Kind, Server};
 use tokio::sync::{oneshot, watch};
 use tokio::task::JoinSet;
 
-use super::sender::Sender;
+use super::sender::{Sender, second_key};
 use crate::support::{Replica, eventually, ledger, until_drained};
 
 pub(super) struct Trial {
@@ -21,6 +21,8 @@ pub(super) struct Trial {
     /// Where the sender posts.
     pub(super) url: String,
     sender: Sender,
+    /// How many entries each event gets in the ledger.
+    consumers: usize,
 }
 
 pub(super) struct Load {
@@ -33,7 +35,9 @@ pub(super) struct Tally {
     acknowledged: usize,
     /// Events whose attempt was cut short.
     pub(super) interrupted: usize,
-    /// Acknowledged, and never handled.
+    /// Refused at first, and handled once the receiver had their key.
+    pub(super) admitted: usize,
+    /// Acknowledged, and not handled by every consumer.
     pub(super) lost: usize,
     /// Ledger entries beyond the first for an event.
     pub(super) doubled: usize,
@@ -62,11 +66,12 @@ impl Trial {
             Replica::start_with(store_url, &server, &format!("receiver {options}"), &wrapper).await;
         let worker =
             Replica::start_with(store_url, &server, &format!("worker {options}"), &wrapper).await;
-        Self { url: receiver.url(), receiver, worker, server, sender: Sender::new() }
+        let consumers = if options.contains("turns") { 2 } else { 1 };
+        Self { url: receiver.url(), receiver, worker, server, sender: Sender::new(), consumers }
     }
 
     /// Keeps this many first attempts under way, with retries on top. Some events are sent twice at
-    /// once, some fail in the handler, and some come with a forgery.
+    /// once, some fail in the handler, some come with a forgery, and some have the second key.
     pub(super) fn load(&self, lanes: u64, body_bytes: usize) -> Load {
         let (stop, stopping) = watch::channel(false);
         let body = Bytes::from(vec![b' '; body_bytes]);
@@ -84,6 +89,12 @@ impl Trial {
                         .body(body.clone());
                     if chance == 1 {
                         sender.forge(&url, &draft.clone().id(format!("forged-{id}"))).await;
+                    }
+                    if chance == 3 {
+                        let id = format!("second-{id}");
+                        let is_taken =
+                            sender.deliver_under_second_key(&url, &draft.clone().id(&id)).await;
+                        sender.book().acknowledged.extend(is_taken.then_some(id));
                     }
                     let (sender, url) = (sender.clone(), url.clone());
                     let (first_attempt, over) = oneshot::channel::<()>();
@@ -111,6 +122,17 @@ impl Trial {
         Load { stop, lanes: (0..lanes).map(lane).collect() }
     }
 
+    /// Kills the receiver. It comes back with the second key, or without it.
+    pub(super) async fn crash_receiver(&mut self, has_second_key: bool) {
+        let file = self.server.folder().join("ledger.key");
+        if has_second_key {
+            std::fs::write(file, second_key().secret()).unwrap();
+        } else {
+            let _ = std::fs::remove_file(file);
+        }
+        self.receiver.crash().await;
+    }
+
     pub(super) async fn until_more_are_acknowledged(&self, more: usize) {
         let wanted = self.sender.book().acknowledged.len() + more;
         eventually(async || self.sender.book().acknowledged.len() >= wanted).await;
@@ -123,8 +145,8 @@ impl Trial {
             // Leases of killed workers still count as running.
             let mut before = u64::MAX;
             loop {
-                let running =
-                    store.count(&[State::Running]).await.unwrap().pop().map_or(0, |it| it.jobs);
+                let Ok(counts) = store.count(&[State::Running]).await else { continue };
+                let running = counts.iter().map(|count| count.jobs).sum();
                 if running > std::mem::replace(&mut before, running) {
                     return;
                 }
@@ -137,17 +159,26 @@ impl Trial {
         eventually(async || self.sender.book().answers.contains_key(&status)).await;
     }
 
-    pub(super) async fn finish(self, load: Load) -> Tally {
+    pub(super) async fn finish(mut self, load: Load) -> Tally {
         load.stop.send_replace(true);
         self.sender.faults_are_over.send_replace(true);
         load.lanes.join_all().await;
+        // Or else a refusal could be admitted during the count.
+        if self.server.folder().join("ledger.key").exists() {
+            self.crash_receiver(false).await;
+        }
         let store = rig::open(&self.server.url()).await.unwrap();
         until_drained(&*store).await;
         let entries = ledger(&self.server).await;
-        let handled: BTreeSet<_> = entries.iter().collect();
+        let distinct: BTreeSet<_> = entries.iter().collect();
+        let mut handled = BTreeMap::<&str, usize>::new();
+        for entry in &distinct {
+            *handled.entry(entry.split(' ').next().unwrap()).or_default() += 1;
+        }
         let book = std::mem::take(&mut *self.sender.book());
+        let acknowledged: BTreeSet<_> = book.acknowledged.iter().map(String::as_str).collect();
 
-        let again = stream::iter(book.acknowledged.iter().filter(|id| handled.contains(id)));
+        let again = stream::iter(handled.keys().copied());
         let again = again.for_each_concurrent(32, async |id| {
             assert!(self.sender.deliver(&self.url, &Draft::new("fine").id(id), || ()).await);
         });
@@ -168,11 +199,18 @@ impl Trial {
                 .iter()
                 .filter(|it| it.attempts > 1 + u32::from(fails_once(it)))
                 .count(),
-            lost: book.acknowledged.iter().filter(|id| !handled.contains(id)).count(),
-            doubled: entries.len() - handled.len(),
+            admitted: handled
+                .keys()
+                .filter(|id| id.starts_with("second") && !acknowledged.contains(*id))
+                .count(),
+            lost: acknowledged
+                .iter()
+                .filter(|id| handled.get(*id) != Some(&self.consumers))
+                .count(),
+            doubled: entries.len() - distinct.len(),
             repeats_handled: ledger(&self.server).await.len() - entries.len(),
             forgeries_admitted: book.forgeries_accepted
-                + handled.iter().filter(|id| id.starts_with("forged")).count(),
+                + handled.keys().filter(|id| id.starts_with("forged")).count(),
             set_aside: book.set_aside,
             answers: book.answers,
         }

@@ -1,14 +1,43 @@
 //! Real servers for the suites and the benchmark. Everything here panics on failure.
 
+mod cluster;
 #[cfg(doctest)]
 mod manual;
+mod sentinel;
 mod server;
+mod standby;
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use hookwell::store::{Store, StoreError};
 
+pub use crate::cluster::Cluster;
+pub use crate::sentinel::Sentinels;
 pub use crate::server::{Kind, Server, free_port};
+pub use crate::standby::Standby;
+
+/// A primary and the servers that can take its place. Every call blocks.
+pub trait Replicated {
+    /// The store's URL, which stays the same.
+    fn url(&self) -> String;
+
+    /// Sends the primary a signal, `KILL` or `STOP`, and returns once another has taken its place.
+    fn fail_over(&mut self, signal: &str);
+
+    /// Brings the former primary back as a replica, and returns once it could be promoted.
+    fn mend(&mut self);
+}
+
+/// Waits for something that a server is bound to do.
+#[track_caller]
+fn until(mut condition: impl FnMut() -> bool) {
+    let began = Instant::now();
+    while !condition() {
+        assert!(began.elapsed() < Duration::from_secs(120), "it never happened");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
 
 /// Opens any store by the URL that a [`Server`] gives.
 pub async fn open(url: &str) -> Result<Arc<dyn Store>, StoreError> {

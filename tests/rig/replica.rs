@@ -4,9 +4,10 @@
 //! handles in a ledger: on Postgres in the table `ledger`, transactionally, and else in the file.
 //! `small` lets 64 requests and 10 MiB be in flight. `answers-early` is a fault for the suite to find.
 //!
-//! With `turns`, events share 50 subjects, and each handler notes its start and its end in the file
-//! LEDGER_FILE.turns. The ledger is then exact on every store: off Postgres, it is in the SQLite file
-//! LEDGER_FILE.db, with a unique key.
+//! With `turns`, events share 100 subjects and have two consumers, and each handler notes its start
+//! and its end in the file LEDGER_FILE.turns. The ledger has an entry for each consumer, and is exact on
+//! every store: off Postgres, it is in the SQLite file LEDGER_FILE.db, with a unique key. A receiver
+//! that starts while the file LEDGER_FILE.key exists has that key too, and so admits refusals.
 
 mod turns;
 
@@ -55,14 +56,22 @@ async fn main() -> Result<(), Box<dyn Error>> {
         let backoff =
             Backoff::default().first_delay(second / 10).max_delay(second).max_attempts(u32::MAX);
         let worker = worker.handler_timeout(second * 2).backoff(backoff);
-        tokio::spawn(worker.run_until(std::future::pending::<()>()));
+        for consumer in if is("turns") { &turns::CONSUMERS[..] } else { &[""] } {
+            tokio::spawn(worker.clone().consumer(consumer).run_until(std::future::pending::<()>()));
+        }
     }
 
     let mut app = axum::Router::new();
     if is("receiver") {
-        let mut receiver = inbox.receiver("shop", TestSender::named("lobyco").verifier());
+        let sender = TestSender::named("lobyco").verifier();
+        if let Ok(second_key) = std::fs::read_to_string(format!("{ledger}.key")) {
+            sender.add_key(second_key)?;
+        }
+        let mut receiver = inbox.receiver("shop", sender);
         if is("turns") {
-            receiver = receiver.subject(|event| Some((event.key().as_bytes()[0] % 50).to_string()));
+            receiver = receiver
+                .consumers(turns::CONSUMERS)?
+                .subject(|event| Some((event.key().as_bytes()[0] % 100).to_string()));
         }
         if is("small") {
             receiver = receiver.max_in_flight(64, 10 << 20);

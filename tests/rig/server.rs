@@ -7,7 +7,11 @@ use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU16, Ordering};
 use std::time::{Duration, Instant};
 
+use redis::{Cmd, FromRedisValue, RedisResult};
 use tempfile::TempDir;
+
+/// What a server logs once it takes connections.
+const READY: [&str; 2] = ["ready to accept", "sentinel id is"];
 
 /// A kind of store.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,6 +26,9 @@ pub enum Kind {
 #[derive(Debug)]
 pub struct Server {
     kind: Kind,
+    is_sentinel: bool,
+    /// Set if the store is elsewhere, and this is only a folder for a test's other files.
+    other_url: Option<String>,
     port: u16,
     options: Vec<String>,
     process: Option<Child>,
@@ -41,7 +48,54 @@ impl Server {
         let folder = tempfile::tempdir().unwrap();
         fs::set_permissions(&folder, PermissionsExt::from_mode(0o755)).unwrap();
         let options = options.split_whitespace().map(str::to_owned).collect();
-        Self { kind, port: free_port(), options, process: None, folder }
+        Self {
+            kind,
+            is_sentinel: false,
+            other_url: None,
+            port: free_port(),
+            options,
+            process: None,
+            folder,
+        }
+    }
+
+    /// Stands for the store at `url`, which something else runs.
+    pub fn elsewhere(kind: Kind, url: String) -> Self {
+        let mut server = Self::stopped(kind, "");
+        server.other_url = Some(url);
+        server
+    }
+
+    pub(crate) fn sentinel() -> Self {
+        let mut server = Self::stopped(Kind::Redis, "");
+        server.is_sentinel = true;
+        server.restart();
+        server
+    }
+
+    /// Its port on 127.0.0.1.
+    pub fn port(&self) -> u16 {
+        self.port
+    }
+
+    /// Sends a Redis a command, whose words are parted by spaces.
+    pub fn ask<T: FromRedisValue>(&self, command: &str) -> RedisResult<T> {
+        self.send(Cmd::new().arg(Vec::from_iter(command.split(' '))))
+    }
+
+    /// The same for a command that must work.
+    #[track_caller]
+    pub fn tell(&self, command: &str) {
+        self.ask::<()>(command).unwrap();
+    }
+
+    pub(crate) fn send<T: FromRedisValue>(&self, command: &Cmd) -> RedisResult<T> {
+        command.query(&mut redis::Client::open(self.url())?.get_connection()?)
+    }
+
+    /// Whether a Redis answers a command with this in its text.
+    pub fn shows(&self, command: &str, text: &str) -> bool {
+        self.ask(command).is_ok_and(|reply: String| reply.contains(text))
     }
 
     /// Where its files are.
@@ -51,6 +105,9 @@ impl Server {
 
     /// Its store URL.
     pub fn url(&self) -> String {
+        if let Some(url) = &self.other_url {
+            return url.clone();
+        }
         match self.kind {
             Kind::Sqlite => format!("sqlite:{}", self.folder().join("inbox.db").display()),
             Kind::Postgres => format!("postgres://postgres@127.0.0.1:{}/postgres", self.port),
@@ -73,6 +130,7 @@ impl Server {
         let name = match self.kind {
             Kind::Sqlite => return,
             Kind::Postgres => "postgres",
+            Kind::Redis if self.is_sentinel => "sentinel",
             Kind::Redis => "redis",
         };
         let (log, began) = (self.folder().join("log"), Instant::now());
@@ -90,7 +148,7 @@ impl Server {
                 self.process = Some(
                     server.stderr(output.try_clone().unwrap()).stdout(output).spawn().unwrap(),
                 );
-            } else if text.to_lowercase().contains("ready to accept connections") {
+            } else if READY.iter().any(|ready| text.to_lowercase().contains(ready)) {
                 return;
             }
             std::thread::sleep(Duration::from_millis(20));

@@ -11,6 +11,8 @@ use hookwell::{Event, Failure, Inbox, Worker};
 use hookwell_postgres::{PostgresStore, Tx};
 use rusqlite::{Connection, TransactionBehavior};
 
+pub(crate) const CONSUMERS: [&str; 2] = ["ledger", "mail"];
+
 type Notes = State<Arc<File>>;
 type Database = Arc<Mutex<Connection>>;
 
@@ -36,16 +38,24 @@ pub(crate) async fn inbox_and_worker(
     Ok((inbox, worker.handle("shop", "*", with_unique_key)))
 }
 
+fn entry(event: &Event) -> String {
+    format!("{} {}", event.id(), event.consumer().unwrap_or_default())
+}
+
 /// Takes a moment, between two lines that name the subject and this attempt.
 async fn take_turn(mut notes: &File, event: &Event) -> io::Result<()> {
-    let attempt = format!("{} {}\n", event.subject().unwrap_or_default(), fastrand::u64(..));
+    let turn = [event.consumer(), event.subject()].map(Option::unwrap_or_default).concat();
+    let attempt = format!("{turn} {}\n", fastrand::u64(..));
     notes.write_all(format!("start {attempt}").as_bytes())?;
     tokio::time::sleep(Duration::from_millis(2)).await;
     notes.write_all(format!("end {attempt}").as_bytes())
 }
 
 async fn in_transaction(State(notes): Notes, event: Event, mut tx: Tx) -> Result<(), Failure> {
-    sqlx::query("INSERT INTO ledger (id) VALUES ($1)").bind(event.id()).execute(&mut *tx).await?;
+    sqlx::query("INSERT INTO ledger (id) VALUES ($1)")
+        .bind(entry(&event))
+        .execute(&mut *tx)
+        .await?;
     take_turn(&notes, &event).await?;
     fail_if_asked(&event)
 }
@@ -64,7 +74,7 @@ async fn with_unique_key(
             [event.idempotency_key()],
         )? == 1
         {
-            tx.execute("INSERT INTO ledger VALUES (?)", [event.id()])?;
+            tx.execute("INSERT INTO ledger VALUES (?)", [entry(&event)])?;
         }
         tx.commit()
     })?;

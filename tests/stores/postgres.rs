@@ -87,6 +87,9 @@ async fn settings_that_can_lose_events_are_refused_by_name() {
     let error = PostgresStore::connect(&server.url()).await.unwrap_err().to_string();
     assert!(error.contains("fsync") && error.contains("synchronous_commit"), "{error}");
     PostgresStore::builder().dangerously_accept_event_loss().connect(&server.url()).await.unwrap();
+
+    let like_neon = Server::start(Kind::Postgres, "-c fsync=off -c neon.timeline_id=70a96b36");
+    PostgresStore::connect(&like_neon.url()).await.unwrap();
 }
 
 #[tokio::test]
@@ -117,6 +120,17 @@ async fn tls_verifies_the_server() {
     assert!(
         PostgresStore::connect(&verifying).await.unwrap_err().to_string().contains("certificate")
     );
+    let wrong_root = format!("{}?sslmode=require&sslrootcert=", server.url());
+    let other = Server::stopped(Kind::Postgres, "");
+    shared::make_certificates(&other);
+    let wrong_root = wrong_root + other.folder().join("ca.pem").to_str().unwrap();
+    let apps_pool = PgPool::connect(&wrong_root).await.unwrap();
+    for opened in
+        [PostgresStore::connect(&wrong_root).await, PostgresStore::from_pool(apps_pool).await]
+    {
+        assert!(opened.unwrap_err().to_string().contains("certificate"));
+    }
+    PostgresStore::connect(&format!("{}?sslmode=require", server.url())).await.unwrap();
     let trusting = format!("{verifying}&sslrootcert={}", server.folder().join("ca.pem").display());
     let inbox = Inbox::new(PostgresStore::connect(&trusting).await.unwrap());
     assert_eq!(status(&shop(&inbox), delivery("a")).await, 200);

@@ -1,7 +1,6 @@
 use hookwell::Inbox;
 use hookwell::store::{Cutoff, Pruning, State, StoreErrorKind, Survey};
-use hookwell_redis::RedisStore;
-use redis::{FromRedisValue, Value};
+use hookwell_redis::{DurableService, RedisStore};
 use rig::{Kind, Server};
 
 use super::{server_url, shared, unique_name};
@@ -10,15 +9,6 @@ use crate::support::*;
 pub(crate) async fn empty() -> (RedisStore, ()) {
     let url = server_url("HOOKWELL_TEST_REDIS");
     (RedisStore::builder().prefix(unique_name()).connect(&url).await.unwrap(), ())
-}
-
-fn ask<T: FromRedisValue>(server: &Server, command: &str) -> T {
-    let mut db = redis::Client::open(server.url()).unwrap().get_connection().unwrap();
-    redis::Cmd::new().arg(command.split(' ').collect::<Vec<_>>()).query(&mut db).unwrap()
-}
-
-fn tell(server: &Server, command: &str) {
-    ask::<Value>(server, command);
 }
 
 async fn own_server() -> (Server, Inbox) {
@@ -50,7 +40,7 @@ async fn settings_that_can_lose_events_are_refused_by_name() {
             "--rename-command CONFIG HIDDEN",
             r#"appendfsync must be "always" and CONFIG GET does not show it"#,
         ),
-        ("--user default on nopass ~* +@all -config", "CONFIG GET does not show it"),
+        ("--user default on nopass ~* +@all -config", "allow the user +config|get"),
     ] {
         let server = Server::start(Kind::Redis, options);
         let error = RedisStore::connect(&server.url()).await.unwrap_err();
@@ -70,10 +60,10 @@ async fn settings_that_can_lose_events_are_refused_by_name() {
 #[ignore = "needs a database server: run scripts/test"]
 async fn a_setting_that_turns_unsafe_stops_intake_at_the_next_pruning() {
     let (server, inbox) = own_server().await;
-    tell(&server, "CONFIG SET appendfsync no");
+    server.tell("CONFIG SET appendfsync no");
     assert!(prune_all(&inbox).await.unwrap_err().to_string().contains("appendfsync"));
     assert_eq!(status(&shop(&inbox), delivery("a")).await, 503);
-    tell(&server, "CONFIG SET appendfsync always");
+    server.tell("CONFIG SET appendfsync always");
     assert_eq!(status(&shop(&inbox), delivery("a")).await, 200);
 }
 
@@ -90,7 +80,7 @@ async fn a_flushed_script_cache_and_a_read_only_spell_pass() {
         ("c", &demote, 503),
         ("c", "REPLICAOF NO ONE", 200),
     ] {
-        tell(&server, command);
+        server.tell(command);
         assert_eq!(status(&shop(&inbox), delivery(id)).await, expected, "{command}");
     }
     handle_all(&inbox, "shop").await;
@@ -101,7 +91,7 @@ async fn a_flushed_script_cache_and_a_read_only_spell_pass() {
 #[ignore = "needs a database server: run scripts/test"]
 async fn a_full_server_is_503_and_still_drains() {
     let (server, inbox) = own_server().await;
-    tell(&server, "CONFIG SET maxmemory 5mb");
+    server.tell("CONFIG SET maxmemory 5mb");
     let post = async |n: usize| {
         status(&shop(&inbox), lobyco().deliver("/", &offer(&n.to_string()).body(vec![0; 50_000])))
             .await
@@ -111,11 +101,11 @@ async fn a_full_server_is_503_and_still_drains() {
         stored += 1;
         assert!(stored < 200, "it never filled up");
     }
-    tell(&server, "CONFIG SET maxmemory 3mb");
+    server.tell("CONFIG SET maxmemory 3mb");
     assert_eq!(post(stored).await, 503);
 
-    tell(&server, "SCRIPT FLUSH");
-    tell(&server, "CLIENT KILL TYPE normal");
+    server.tell("SCRIPT FLUSH");
+    server.tell("CLIENT KILL TYPE normal");
     handle_all(&inbox, "shop").await;
     assert!(stored > 10);
     assert_eq!(progress(&inbox).await, vec![(State::Done, 1); stored]);
@@ -130,17 +120,20 @@ async fn keys_share_one_hash_tag_have_no_ttl_and_go_with_their_events() {
         Kind::Redis,
         &format!("--cluster-enabled yes --cluster-port {}", rig::free_port()),
     );
-    tell(&server, "CLUSTER ADDSLOTSRANGE 0 16383");
-    eventually(async || ask::<String>(&server, "CLUSTER INFO").contains("cluster_state:ok")).await;
+    server.tell("CLUSTER ADDSLOTSRANGE 0 16383");
+    eventually(async || server.ask::<String>("CLUSTER INFO").unwrap().contains("cluster_state:ok"))
+        .await;
     let inbox =
         Inbox::new(RedisStore::builder().prefix("shop").connect(&server.url()).await.unwrap());
     assert_eq!(status(&shop(&inbox), delivery("a")).await, 200);
-    assert!(ask::<Vec<Vec<u8>>>(&server, "KEYS *").iter().all(|key| key.starts_with(b"{shop}:")));
-    assert!(ask::<String>(&server, "INFO keyspace").contains("expires=0"));
+    assert!(
+        server.ask::<Vec<Vec<u8>>>("KEYS *").unwrap().iter().all(|key| key.starts_with(b"{shop}:"))
+    );
+    assert!(server.ask::<String>("INFO keyspace").unwrap().contains("expires=0"));
 
     handle_all(&inbox, "shop").await;
     prune_all(&inbox).await.unwrap();
-    let mut left: Vec<String> = ask(&server, "KEYS *");
+    let mut left: Vec<String> = server.ask("KEYS *").unwrap();
     left.retain(|key| !key.contains("figure"));
     left.sort();
     assert_eq!(
@@ -153,9 +146,9 @@ async fn keys_share_one_hash_tag_have_no_ttl_and_go_with_their_events() {
 #[ignore = "needs a database server: run scripts/test"]
 async fn a_script_that_fails_half_way_has_not_claimed_the_id() {
     let (server, inbox) = own_server().await;
-    tell(&server, "SET {hookwell}:ready:shop wrong-type");
+    server.tell("SET {hookwell}:ready:shop wrong-type");
     assert_eq!(status(&shop(&inbox), delivery("a")).await, 503);
-    tell(&server, "DEL {hookwell}:ready:shop");
+    server.tell("DEL {hookwell}:ready:shop");
     assert_eq!(status(&shop(&inbox), delivery("a")).await, 200);
     handle_all(&inbox, "shop").await;
     assert_eq!(progress(&inbox).await, [(State::Done, 1)]);
@@ -167,12 +160,12 @@ async fn a_newer_format_or_a_missing_inbox_is_refused() {
     let server = Server::start(Kind::Redis, "");
     let error = RedisStore::builder().existing_only().connect(&server.url()).await.unwrap_err();
     assert!(error.to_string().contains("has no inbox"), "{error}");
-    tell(&server, "SET {hookwell}:format 99");
+    server.tell("SET {hookwell}:format 99");
     assert_eq!(
         RedisStore::connect(&server.url()).await.unwrap_err().kind(),
         StoreErrorKind::Format
     );
-    assert_eq!(ask::<u32>(&server, "DBSIZE"), 1);
+    assert_eq!(server.ask::<u32>("DBSIZE").unwrap(), 1);
 }
 
 #[tokio::test]
@@ -214,19 +207,19 @@ const SLOW_REWRITES: &str = "--rdb-key-save-delay 600000000";
 #[ignore = "needs a database server: run scripts/test"]
 async fn a_server_is_refused_until_its_first_rewrite_has_ended() {
     let server = Server::start(Kind::Redis, &format!("--appendonly no {SLOW_REWRITES}"));
-    tell(&server, "SET other data");
-    tell(&server, "CONFIG SET appendonly yes");
+    server.tell("SET other data");
+    server.tell("CONFIG SET appendonly yes");
     let error = RedisStore::connect(&server.url()).await.unwrap_err().to_string();
     assert!(error.contains("first rewrite"), "{error}");
 
     for setting in ["appendonly no", "rdb-key-save-delay 0", "appendonly yes"] {
-        tell(&server, &format!("CONFIG SET {setting}"));
+        server.tell(&format!("CONFIG SET {setting}"));
     }
     eventually(async || RedisStore::connect(&server.url()).await.is_ok()).await;
 
     // The log that it has is out of date from here on.
     for setting in ["appendonly no", &SLOW_REWRITES[2..], "appendonly yes"] {
-        tell(&server, &format!("CONFIG SET {setting}"));
+        server.tell(&format!("CONFIG SET {setting}"));
     }
     assert!(RedisStore::connect(&server.url()).await.is_err());
 }
@@ -236,9 +229,9 @@ async fn a_server_is_refused_until_its_first_rewrite_has_ended() {
 async fn a_later_rewrite_refuses_nothing() {
     for start in ["BGREWRITEAOF", "CONFIG SET auto-aof-rewrite-min-size 1"] {
         let server = Server::start(Kind::Redis, SLOW_REWRITES);
-        tell(&server, "SET other data");
-        tell(&server, start);
-        let info = || ask::<String>(&server, "INFO persistence");
+        server.tell("SET other data");
+        server.tell(start);
+        let info = || server.ask::<String>("INFO persistence").unwrap();
         eventually(async || info().contains("aof_rewrite_in_progress:1")).await;
         RedisStore::connect(&server.url()).await.unwrap();
     }
@@ -249,12 +242,12 @@ async fn a_later_rewrite_refuses_nothing() {
 async fn an_inbox_that_is_found_empty_is_an_error_in_the_log() {
     let (logs, (server, inbox)) = (Logs::capture(), own_server().await);
     assert_eq!(status(&shop(&inbox), delivery("a")).await, 200);
-    tell(&server, "CLIENT KILL TYPE normal");
+    server.tell("CLIENT KILL TYPE normal");
     assert_eq!(status(&shop(&inbox), delivery("b")).await, 200);
     assert!(!logs.text().contains("ERROR"), "{}", logs.text());
 
-    tell(&server, "FLUSHALL");
-    tell(&server, "CLIENT KILL TYPE normal");
+    server.tell("FLUSHALL");
+    server.tell("CLIENT KILL TYPE normal");
     assert_eq!(status(&shop(&inbox), delivery("c")).await, 200);
     logs.assert_has("ERROR");
     logs.assert_has("Redis has lost events");
@@ -275,4 +268,47 @@ async fn junk_cannot_fill_a_small_server() {
     }
     assert!((20..80).contains(&refusals(&inbox).await.len()));
     assert_eq!(status(&shop(&inbox), delivery("a")).await, 200);
+}
+
+#[tokio::test]
+#[ignore = "needs a database server: run scripts/test"]
+async fn a_durable_service_is_believed_only_if_it_hides_its_settings_and_evicts_nothing() {
+    const MANAGED: &str = "--appendonly no --rename-command CONFIG HIDDEN";
+    let open = async |options: &str| {
+        let server = Server::start(Kind::Redis, options);
+        let builder = RedisStore::builder().durable_service(DurableService::ElastiCacheSync);
+        builder.connect(&server.url()).await.map(drop).map_err(|error| error.to_string())
+    };
+    assert_eq!(open(MANAGED).await, Ok(()));
+    assert!(open("--appendonly no").await.unwrap_err().contains("appendonly"));
+    let evicting = open(&format!("{MANAGED} --maxmemory-policy allkeys-lru")).await;
+    assert!(evicting.unwrap_err().contains("allkeys-lru"));
+}
+
+#[tokio::test]
+#[ignore = "needs a database server: run scripts/test"]
+async fn a_user_with_too_few_rights_is_told_which_to_add() {
+    let server = Server::start(Kind::Redis, "");
+    server.tell("ACL SETUSER app on >secret ~{hookwell}:* +@all -@dangerous -@scripting");
+    let url = server.url().replace("redis://", "valkey://app:secret@");
+    for right in ["+@scripting", "+config|get", "+role"] {
+        let error = RedisStore::connect(&url).await.unwrap_err().to_string();
+        assert!(error.contains(right), "{error}");
+        server.tell(&format!("ACL SETUSER app {right}"));
+    }
+    let inbox = Inbox::new(RedisStore::connect(&url).await.unwrap());
+    assert_eq!(status(&shop(&inbox), delivery("a")).await, 200);
+    assert_eq!(handle_all(&inbox, "shop").await.len(), 1);
+}
+
+#[tokio::test]
+#[ignore = "needs a database server: run scripts/test"]
+async fn a_damaged_event_is_logged_and_holds_up_no_other() {
+    let (logs, (server, inbox)) = (Logs::capture(), own_server().await);
+    assert_eq!(status(&shop(&inbox), delivery("a")).await, 200);
+    server.tell("DEL {hookwell}:payloads");
+    assert_eq!(status(&shop(&inbox), delivery("b")).await, 200);
+    inbox.worker().on("shop", "*", async |_| Ok(())).run_until_idle().await.unwrap();
+    assert_eq!(progress(&inbox).await[1], (State::Done, 1));
+    logs.assert_has("skipped an event that is damaged position=1");
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use hookwell::store::{Ask, Envelope, NewEvent, Queue, State, Store};
+use hookwell::store::{Ask, Envelope, LeaseRequest, NewEvent, Queue, State, Store};
 use hookwell::verify::Verifier;
 use hookwell::{Backoff, Event, Failure, Inbox, Tenant, Tenants};
 use hookwell_postgres::{PostgresStore, Transaction, Tx};
@@ -92,8 +92,12 @@ async fn a_holder_of_an_expired_or_replaced_lease_rolls_back() {
                 if replaced {
                     assert_eq!(
                         store
-                            .lease(&[Ask::new(Queue::new("shop", ""), 1)], Duration::from_hours(1))
+                            .lease(&LeaseRequest::new(
+                                [Ask::new(Queue::new("shop", ""), 1)],
+                                Duration::from_hours(1)
+                            ))
                             .await?
+                            .jobs
                             .len(),
                         1
                     );

@@ -57,7 +57,7 @@ impl FaultyStore {
         self.reads.lock().unwrap().clone()
     }
 
-    /// The name of every `poll` and `lease`.
+    /// The name of every `poll`, `lease` and `settle`.
     pub(crate) fn workers_calls(&self) -> Vec<&'static str> {
         self.calls.lock().unwrap().clone()
     }
@@ -87,13 +87,18 @@ impl Store for FaultyStore {
         }
     }
 
-    async fn lease(&self, asks: &[Ask], ttl: Duration) -> Result<Vec<Leased>, StoreError> {
+    async fn lease(&self, request: &LeaseRequest) -> Result<Leases, StoreError> {
         self.calls.lock().unwrap().push("lease");
-        let (fault, leased) = (self.pass().await?, self.inner.lease(asks, ttl).await?);
-        if fault == Fault::SlowLink && leased.len() > 2 { Err(down()) } else { Ok(leased) }
+        let fault = self.pass().await?;
+        if fault == Fault::CannotSettle && !request.reports.is_empty() {
+            return Err(down());
+        }
+        let leases = self.inner.lease(request).await?;
+        if fault == Fault::SlowLink && leases.jobs.len() > 2 { Err(down()) } else { Ok(leases) }
     }
 
     async fn settle(&self, reports: &[Report]) -> Result<Vec<bool>, StoreError> {
+        self.calls.lock().unwrap().push("settle");
         match self.pass().await? {
             Fault::CannotSettle => Err(down()),
             _ => self.inner.settle(reports).await,
@@ -103,6 +108,10 @@ impl Store for FaultyStore {
     async fn survey(&self) -> Result<Survey, StoreError> {
         self.pass().await?;
         self.inner.survey().await
+    }
+
+    async fn tenants(&self) -> Result<Vec<(String, String)>, StoreError> {
+        self.inner.tenants().await
     }
 
     async fn set_retention(&self, source: &str, retention: Retention) -> Result<(), StoreError> {

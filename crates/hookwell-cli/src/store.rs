@@ -4,15 +4,15 @@ use std::sync::Arc;
 use anyhow::{Context, bail};
 use hookwell::store::Store;
 use hookwell_postgres::PostgresStore;
-use hookwell_redis::RedisStore;
+use hookwell_redis::{DurableService, RedisStore};
 use hookwell_sqlite::SqliteStore;
 use reqwest::Url;
 
 /// Where a store is. A URL may hold a password, so nothing prints this.
 pub(crate) enum Location {
     Sqlite(PathBuf),
-    Postgres { url: Url, schema: Option<String> },
-    Redis { url: Url, prefix: Option<String> },
+    Postgres { url: String, builder: hookwell_postgres::Builder },
+    Redis { url: String, builder: hookwell_redis::Builder },
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -27,65 +27,95 @@ pub(crate) enum Purpose {
 impl Location {
     /// A relative path starts at `base`.
     pub(crate) fn parse(url: &str, base: &Path) -> anyhow::Result<Self> {
-        match url.trim().split_once(':') {
-            Some(("sqlite", path)) => match path.strip_prefix("//").unwrap_or(path) {
+        let url = url.trim();
+        let (scheme, rest) = url.split_once(':').unwrap_or_default();
+        match scheme.trim_end_matches("+sentinel") {
+            "sqlite" => match rest.strip_prefix("//").unwrap_or(rest) {
                 "" | ":memory:" => bail!("give SQLite a file, such as sqlite:inbox.db"),
                 path if path.contains('?') => bail!("a SQLite store takes no options after `?`"),
                 path => Ok(Self::Sqlite(base.join(path))),
             },
-            Some(("postgres" | "postgresql", _)) => {
-                take_option(url, "schema").map(|(url, schema)| Self::Postgres { url, schema })
-            }
-            Some(("redis" | "rediss", _)) => {
-                take_option(url, "prefix").map(|(url, prefix)| Self::Redis { url, prefix })
-            }
+            "postgres" | "postgresql" => Self::postgres(url),
+            "redis" | "rediss" | "valkey" | "valkeys" => Self::redis(url),
             _ => bail!("expected a store such as sqlite:inbox.db, postgres://... or redis://..."),
         }
     }
 
+    fn postgres(url: &str) -> anyhow::Result<Self> {
+        const ADVICE: &str = "the URL is not valid: percent-encode any of / ? # in its password";
+        let parsed = Url::parse(url).context(ADVICE)?;
+        // Part of a password has spilled over, and a driver's error might quote it.
+        if parsed.path().contains('@') || parsed.fragment().is_some() {
+            bail!(ADVICE);
+        }
+        let mut url = url.to_owned();
+        let mut builder = PostgresStore::builder();
+        if let Some(schema) = take_option(&mut url, "schema") {
+            builder = builder.schema(schema);
+        }
+        Ok(Self::Postgres { url, builder })
+    }
+
+    fn redis(url: &str) -> anyhow::Result<Self> {
+        let mut url = url.to_owned();
+        let mut builder = RedisStore::builder();
+        if let Some(prefix) = take_option(&mut url, "prefix") {
+            builder = builder.prefix(prefix);
+        }
+        if let Some(count) = take_option(&mut url, "replicas") {
+            builder =
+                builder.wait_for_replicas(count.parse().context("`replicas` takes a number")?);
+        }
+        match take_option(&mut url, "service").as_deref() {
+            None => {}
+            Some("memorydb") => builder = builder.durable_service(DurableService::MemoryDb),
+            Some("elasticache-sync") => {
+                builder = builder.durable_service(DurableService::ElastiCacheSync)
+            }
+            Some(_) => bail!("`service` takes memorydb or elasticache-sync"),
+        }
+        Ok(Self::Redis { url, builder })
+    }
+
     pub(crate) async fn open(&self, purpose: Purpose) -> anyhow::Result<Arc<dyn Store>> {
-        let (must_exist, accepts_loss) = (purpose == Purpose::Inspect, purpose != Purpose::Receive);
+        let must_exist = purpose == Purpose::Inspect;
+        let accepts_loss = purpose != Purpose::Receive;
         Ok(match self {
             Self::Sqlite(path) if must_exist => Arc::new(SqliteStore::open_existing(path).await?),
             Self::Sqlite(path) => Arc::new(SqliteStore::open(path).await?),
-            Self::Postgres { url, schema } => {
-                let mut store =
-                    schema.iter().fold(PostgresStore::builder(), |it, name| it.schema(name));
+            Self::Postgres { url, builder } => {
+                let mut builder = builder.clone();
                 if must_exist {
-                    store = store.existing_only();
+                    builder = builder.existing_only();
                 }
                 if accepts_loss {
-                    store = store.dangerously_accept_event_loss();
+                    builder = builder.dangerously_accept_event_loss();
                 }
-                Arc::new(store.connect(url.as_str()).await?)
+                Arc::new(builder.connect(url).await?)
             }
-            Self::Redis { url, prefix } => {
-                let mut store =
-                    prefix.iter().fold(RedisStore::builder(), |it, name| it.prefix(name));
+            Self::Redis { url, builder } => {
+                let mut builder = builder.clone();
                 if must_exist {
-                    store = store.existing_only();
+                    builder = builder.existing_only();
                 }
                 if accepts_loss {
-                    store = store.dangerously_accept_event_loss();
+                    builder = builder.dangerously_accept_event_loss();
                 }
-                Arc::new(store.connect(url.as_str()).await?)
+                Arc::new(builder.connect(url).await?)
             }
         })
     }
 }
 
-/// Splits off an option of the program's own, which the database's driver would not know.
-fn take_option(url: &str, name: &str) -> anyhow::Result<(Url, Option<String>)> {
-    const ADVICE: &str = "the URL is not valid: percent-encode any of / ? # in its password";
-    let mut url = Url::parse(url).context(ADVICE)?;
-    // Part of a password has spilled over, and a driver's error might quote it.
-    if url.path().contains('@') || url.fragment().is_some() {
-        bail!(ADVICE);
-    }
+/// Removes an option of the program's own, which the database's driver would not know.
+fn take_option(url: &mut String, name: &str) -> Option<String> {
+    let (location, query) = url.split_once('?')?;
     let (own, others): (Vec<_>, Vec<_>) =
-        url.query_pairs().into_owned().partition(|(key, _)| key == name);
-    url.query_pairs_mut().clear().extend_pairs(others);
-    Ok((url, own.into_iter().next().map(|(_, value)| value)))
+        query.split('&').partition(|pair| pair.split('=').next() == Some(name));
+    let (_, value) = form_urlencoded::parse(own.first()?.as_bytes()).next()?;
+    let value = value.into_owned();
+    *url = format!("{location}?{}", others.join("&"));
+    Some(value)
 }
 
 #[derive(clap::Args)]

@@ -6,11 +6,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use sqlx::{AssertSqlSafe, PgPool};
+use sqlx::{AssertSqlSafe, PgPool, Row};
 use tokio::runtime::Handle;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use crate::connections::code;
 use crate::{PostgresStore, Transaction};
+
+/// What a standby answers to `BEGIN READ WRITE`.
+const NO_WRITES_IN_RECOVERY: &str = "0A000";
 
 pub(crate) struct Handlers {
     pub(crate) pool: PgPool,
@@ -42,14 +46,38 @@ impl Seat {
 
     pub(crate) async fn begin(&self) -> sqlx::Result<Transaction> {
         // Unlike a query, SET leaves the handler free to choose the transaction's isolation.
-        let begin = format!("BEGIN; SET LOCAL application_name = '{}'", self.name);
-        self.store.pool().begin_with(AssertSqlSafe(begin)).await
+        let sql = format!("BEGIN READ WRITE; SET LOCAL application_name = '{}'", self.name);
+        let pool = self.store.pool();
+        // After a failover, the pool may keep connections to a server that is a standby now.
+        for _ in 0..pool.options().get_max_connections() {
+            match pool.begin_with(AssertSqlSafe(&*sql)).await {
+                Err(error) if code(&error) == NO_WRITES_IN_RECOVERY => {
+                    close_those_to_a_standby(pool).await?
+                }
+                begun => return begun,
+            }
+        }
+        pool.begin_with(AssertSqlSafe(sql)).await
     }
 
     /// The transaction has ended, so its connection is free.
     pub(crate) fn end(mut self) {
         self.permit = None;
     }
+}
+
+/// Closes connections of the pool until it meets one that leads to a primary.
+async fn close_those_to_a_standby(pool: &PgPool) -> sqlx::Result<()> {
+    for _ in 0..pool.size() {
+        let mut connection = pool.acquire().await?;
+        let is_standby =
+            sqlx::raw_sql("SELECT pg_is_in_recovery()").fetch_one(&mut *connection).await?;
+        if !is_standby.try_get::<bool, _>(0)? {
+            break;
+        }
+        connection.close_on_drop();
+    }
+    Ok(())
 }
 
 /// A handler that times out may leave a statement waiting on the server, and its connection stays

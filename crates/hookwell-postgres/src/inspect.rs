@@ -3,7 +3,7 @@
 use hookwell::store::{Count, EventKey, Payload, Record, State, StoreError};
 
 use crate::PostgresStore;
-use crate::lane::failure;
+use crate::connections::failure;
 use crate::rows;
 
 impl PostgresStore {

@@ -13,9 +13,11 @@
 //!
 //! It needs Postgres 14 or later, and keeps its tables in a schema of their own.
 
+mod bookmarks;
+mod connections;
 mod handlers;
 mod inspect;
-mod lane;
+mod lease;
 mod list;
 mod open;
 mod refusals;
@@ -33,8 +35,9 @@ use hookwell::store::StoreError;
 pub use sqlx;
 use sqlx::PgPool;
 
+use crate::bookmarks::Bookmarks;
+use crate::connections::Connections;
 use crate::handlers::Handlers;
-use crate::lane::Lane;
 pub use crate::open::Builder;
 use crate::schema::Schema;
 pub use crate::transaction::Transaction;
@@ -49,10 +52,11 @@ pub struct PostgresStore(Arc<Shared>);
 
 struct Shared {
     schema: Schema,
-    intake: Lane,
+    intake: Connections,
     /// Leases, reports, pruning and operators.
-    work: Lane,
+    work: Connections,
     handlers: Handlers,
+    bookmarks: Bookmarks,
 }
 
 impl PostgresStore {

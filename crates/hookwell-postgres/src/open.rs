@@ -5,8 +5,9 @@ use hookwell::store::{StoreError, StoreErrorKind};
 use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
 use sqlx::{Connection, PgConnection, PgPool};
 
+use crate::bookmarks::Bookmarks;
+use crate::connections::{Connections, failure, options_of, verifying_like_libpq, within};
 use crate::handlers::Handlers;
-use crate::lane::{Lane, failure, within};
 use crate::schema::{Allowed, Schema};
 use crate::{PostgresStore, Shared};
 
@@ -58,7 +59,7 @@ impl Builder {
         self
     }
 
-    /// The SQL of each format version in order, for your own migration tool. A later release only
+    /// The SQL of each migration in order, for your own migration tool. A later release only
     /// appends to the list.
     pub fn migrations(&self) -> Result<Vec<String>, StoreError> {
         Ok(Schema::new(&self.schema)?.migrations())
@@ -83,6 +84,7 @@ impl Builder {
             );
             StoreError::new(StoreErrorKind::Configuration, why)
         })?;
+        let options = verifying_like_libpq(options);
         // Three quarters of these are the 16 that a default worker needs.
         self.with_pool(PgPoolOptions::new().max_connections(21).connect_lazy_with(options)).await
     }
@@ -93,34 +95,46 @@ impl Builder {
     /// options, but without its `after_connect` hook.
     pub async fn with_pool(self, pool: PgPool) -> Result<PostgresStore, StoreError> {
         let schema = Schema::new(&self.schema)?;
-        let options = pool.connect_options();
+        let options = options_of(&pool);
         // Not from a pool, which would hide why connecting fails behind a time-out.
         let connect = async { PgConnection::connect_with(&options).await.map_err(failure) };
         let mut db = within(Duration::from_secs(10), connect).await?;
+        let mut checks = db.begin().await.map_err(failure)?;
         if !self.accepts_loss {
-            check_durability(&mut db).await?;
+            check_durability(&mut checks).await?;
         }
+        // Under a stricter isolation, the store's calls would abort each other.
+        let is_strict = "SELECT current_setting('transaction_isolation') <> 'read committed'";
+        let is_strict: bool =
+            sqlx::query_scalar(is_strict).fetch_one(&mut *checks).await.map_err(failure)?;
+        checks.commit().await.map_err(failure)?;
+        // With no cache, sqlx prepares and runs a statement in two round trips. A pooler keeps those
+        // on one connection only within a transaction.
+        let needs_begin = is_strict || db.cached_statements_size() == 0;
         schema.prepare(&mut db, self.allowed).await?;
-        let is_strict = sqlx::query_scalar(
-            "SELECT current_setting('transaction_isolation') <> 'read committed'",
-        );
-        let is_strict = is_strict.fetch_one(&mut db).await.map_err(failure)?;
         db.close().await.map_err(failure)?;
 
-        let (intake, work) = (Lane::new(&pool, 2, is_strict), Lane::new(&pool, 4, is_strict));
-        Ok(PostgresStore(Arc::new(Shared { schema, intake, work, handlers: Handlers::new(pool) })))
+        Ok(PostgresStore(Arc::new(Shared {
+            schema,
+            intake: Connections::new(&pool, 2, needs_begin),
+            work: Connections::new(&pool, 4, needs_begin),
+            handlers: Handlers::new(pool),
+            bookmarks: Bookmarks::default(),
+        })))
     }
 }
 
 async fn check_durability(db: &mut PgConnection) -> Result<(), StoreError> {
+    // Neon runs with `fsync` off, and answers a commit once a quorum of its own servers has the log.
     let unsafe_settings = "SELECT string_agg(name, ' and ') FROM pg_settings
-                           WHERE name IN ('fsync', 'synchronous_commit') AND setting = 'off'";
+                           WHERE setting = 'off' AND (name = 'synchronous_commit'
+                               OR name = 'fsync' AND coalesce(current_setting('neon.timeline_id', true), '') = '')";
     let off: Option<String> =
         sqlx::query_scalar(unsafe_settings).fetch_one(db).await.map_err(failure)?;
     off.map_or(Ok(()), |names| {
         let why = format!(
-            "Postgres has {names} off, so a crash can lose acknowledged events: turn that on for \
-             this database or role, or choose `dangerously_accept_event_loss`"
+            "Postgres has {names} off, so a crash can lose acknowledged events: turn that on, or \
+             choose `dangerously_accept_event_loss`"
         );
         Err(StoreError::new(StoreErrorKind::Configuration, why))
     })

@@ -23,7 +23,7 @@ impl RefusalStore for PostgresStore {
         limits: RefusalLimits,
     ) -> Result<usize, StoreError> {
         self.number(|| {
-            self.statement("SELECT {schema}.keep_refusals($1, $2, $3, $4, $5, $6, $7, $8, $9)")
+            self.statement("SELECT {schema}.keep_refusals_v1($1, $2, $3, $4, $5, $6, $7, $8, $9)")
                 .bind(source)
                 .bind(column(refusals, |(it, _)| it.state.as_str()))
                 .bind(column(refusals, |(it, _)| it.facts.received_at.unix_micros()))
@@ -81,7 +81,7 @@ impl RefusalStore for PostgresStore {
         refusals: &[Refusal],
     ) -> Result<usize, StoreError> {
         self.number(|| {
-            self.statement("SELECT {schema}.revise_refusals($1, $2, $3, $4)")
+            self.statement("SELECT {schema}.revise_refusals_v1($1, $2, $3, $4)")
                 .bind(expected.as_str())
                 .bind(column(refusals, |it| integer(it.position)))
                 .bind(column(refusals, |it| it.state.as_str()))
@@ -92,7 +92,7 @@ impl RefusalStore for PostgresStore {
 
     async fn drop_refusals(&self, positions: &[u64]) -> Result<usize, StoreError> {
         self.number(|| {
-            self.statement("SELECT {schema}.drop_refusals($1)")
+            self.statement("SELECT {schema}.drop_refusals_v1($1)")
                 .bind(column(positions, |&position| integer(position)))
         })
         .await
@@ -101,7 +101,7 @@ impl RefusalStore for PostgresStore {
     async fn expire_refusals(&self, time: Timestamp) -> Result<(), StoreError> {
         let expire = || {
             self.statement(
-                "SELECT {schema}.drop_refusals(ARRAY(
+                "SELECT {schema}.drop_refusals_v1(ARRAY(
                      SELECT position FROM {schema}.refusals WHERE expires_at <= {schema}.instant($1)
                  ))",
             )

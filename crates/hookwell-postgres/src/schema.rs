@@ -3,21 +3,42 @@
 use hookwell::store::{StoreError, StoreErrorKind};
 use sqlx::{AssertSqlSafe, Connection, PgConnection};
 
-use crate::lane::failure;
+use crate::connections::failure;
 
-/// A schema's format version is the number of these that it has had. Never edit a released one.
-const MIGRATIONS: [&str; 2] = [
-    include_str!("../migrations/1.sql"),
-    concat!(
-        include_str!("../migrations/2/tables.sql"),
-        include_str!("../migrations/2/turns.sql"),
-        include_str!("../migrations/2/jobs.sql"),
-        include_str!("../migrations/2/intake.sql"),
-        include_str!("../migrations/2/leases.sql"),
-        include_str!("../migrations/2/upkeep.sql"),
-        include_str!("../migrations/2/refusals.sql"),
+/// The version of the tables. A release does not open a schema whose tables are newer than its own.
+const FORMAT: i32 = 2;
+
+/// The version of the functions that this release calls.
+///
+/// A fix to a function is a new migration that adds it, and those that call it, under names with the
+/// next version. It leaves the earlier ones and the format as they are, so that the release before
+/// still opens the schema and runs its own functions.
+const FUNCTIONS: i32 = 1;
+
+/// Each migration, with the versions that it brings a schema to. Never edit a released one.
+const MIGRATIONS: [(Versions, &str); 2] = [
+    (Versions { format: 1, functions: 0 }, include_str!("../migrations/1.sql")),
+    (
+        Versions { format: FORMAT, functions: FUNCTIONS },
+        concat!(
+            include_str!("../migrations/2.sql"),
+            include_str!("../migrations/functions/1/turns.sql"),
+            include_str!("../migrations/functions/1/jobs.sql"),
+            include_str!("../migrations/functions/1/intake.sql"),
+            include_str!("../migrations/functions/1/leases.sql"),
+            include_str!("../migrations/functions/1/upkeep.sql"),
+            include_str!("../migrations/functions/1/refusals.sql"),
+            include_str!("../migrations/functions/1/format_1.sql"),
+        ),
     ),
 ];
+
+/// Both are 0 for a schema with no inbox.
+#[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
+struct Versions {
+    format: i32,
+    functions: i32,
+}
 
 /// What every function runs under. A plan is cached, so one made while the queue was empty must
 /// still suit a backlog.
@@ -52,39 +73,48 @@ impl Schema {
     }
 
     pub(crate) fn migrations(&self) -> Vec<String> {
-        let fill = |sql: &str| sql.replace("{settings}", SETTINGS).replace("{schema}", &self.0);
-        MIGRATIONS.map(fill).to_vec()
+        self.migrations_after(Versions::default())
     }
 
-    /// Makes sure that the schema has this release's format. If it has, nothing is written.
+    fn migrations_after(&self, installed: Versions) -> Vec<String> {
+        let missing = MIGRATIONS.iter().filter(|(versions, _)| *versions > installed);
+        missing
+            .map(|(_, sql)| sql.replace("{settings}", SETTINGS).replace("{schema}", &self.0))
+            .collect()
+    }
+
+    /// Makes sure that the schema has this release's tables and functions. If it has, nothing is written.
     pub(crate) async fn prepare(
         &self,
         db: &mut PgConnection,
         allowed: Allowed,
     ) -> Result<(), StoreError> {
-        let version = self.version(db).await?;
-        if version == MIGRATIONS.len() {
+        // A replica that waits for another's migration must then see what that one did.
+        let begin = "BEGIN ISOLATION LEVEL READ COMMITTED";
+        let mut transaction = db.begin_with(begin).await.map_err(failure)?;
+        let installed = self.versions(&mut transaction).await?;
+        transaction.commit().await.map_err(failure)?;
+        if self.migrations_after(installed).is_empty() {
             return Ok(());
         }
-        if allowed == Allowed::Nothing || (allowed == Allowed::Migrating && version == 0) {
-            let why = match version {
+        if allowed == Allowed::Nothing || (allowed == Allowed::Migrating && installed.format == 0) {
+            let why = match installed.format {
                 0 => format!("the database has no inbox in the schema {}", self.0),
-                _ => format!(
-                    "the schema {} has the old format {version}: run its migrations",
-                    self.0
-                ),
+                FORMAT => format!("the schema {} has old functions: run its migrations", self.0),
+                old => {
+                    format!("the schema {} has the old format {old}: run its migrations", self.0)
+                }
             };
             return Err(StoreError::new(StoreErrorKind::Format, why));
         }
 
-        // Replicas that start together take turns, and each must see what the one before did.
-        let begin = "BEGIN ISOLATION LEVEL READ COMMITTED";
+        // Replicas that start together take turns.
         let mut transaction = db.begin_with(begin).await.map_err(failure)?;
         let lock =
             sqlx::query("SELECT pg_advisory_xact_lock($1)").bind(i64::from_be_bytes(*b"hookwell"));
         lock.execute(&mut *transaction).await.map_err(failure)?;
-        let version = self.version(&mut transaction).await?;
-        for migration in self.migrations().into_iter().skip(version) {
+        let installed = self.versions(&mut transaction).await?;
+        for migration in self.migrations_after(installed) {
             sqlx::raw_sql(AssertSqlSafe(migration))
                 .execute(&mut *transaction)
                 .await
@@ -93,24 +123,26 @@ impl Schema {
         transaction.commit().await.map_err(failure)
     }
 
-    /// 0 if there is no inbox yet. Fails for a format that this release must not touch.
-    async fn version(&self, db: &mut PgConnection) -> Result<usize, StoreError> {
+    /// Fails for a format that this release must not touch.
+    async fn versions(&self, db: &mut PgConnection) -> Result<Versions, StoreError> {
         // Not `to_regclass`, whose cache can miss what was committed while we waited for the lock.
         let exists =
             "SELECT EXISTS (SELECT FROM pg_tables WHERE schemaname = $1 AND tablename = 'format')";
         let exists = sqlx::query_scalar(exists).bind(self.0.trim_matches('"'));
         if !exists.fetch_one(&mut *db).await.map_err(failure)? {
-            return Ok(0);
+            return Ok(Versions::default());
         }
-        let version = sqlx::query_scalar(self.sql("SELECT version FROM {schema}.format"));
-        let version: i32 = version.fetch_one(db).await.map_err(failure)?;
-        usize::try_from(version).ok().filter(|&it| it <= MIGRATIONS.len()).ok_or_else(|| {
+        // Through JSON, since format 1 has no column for the functions.
+        let read = "SELECT version, coalesce(to_jsonb(f) ->> 'functions', '0')::integer FROM {schema}.format f";
+        let (format, functions) =
+            sqlx::query_as(self.sql(read)).fetch_one(db).await.map_err(failure)?;
+        if !(0..=FORMAT).contains(&format) {
             let why = format!(
-                "the schema {} has format {version}, and this release reads up to {}: upgrade hookwell",
+                "the schema {} has format {format}, and this release reads up to {FORMAT}: upgrade hookwell",
                 self.0,
-                MIGRATIONS.len()
             );
-            StoreError::new(StoreErrorKind::Format, why)
-        })
+            return Err(StoreError::new(StoreErrorKind::Format, why));
+        }
+        Ok(Versions { format, functions })
     }
 }

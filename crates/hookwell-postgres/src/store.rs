@@ -2,20 +2,21 @@
 
 use std::time::Duration;
 
+use futures_util::future::join;
 use hookwell::store::{
-    Ask, Attempt, Change, Claim, ContentKey, Count, EventKey, Figure, FigureKind, Job, Leased,
-    NewEvent, Page, Pause, Payload, Pruning, Query, Queue, Record, RefusalStore, Report, Retention,
-    State, Store, StoreError, Survey, Target, Turn,
+    Attempt, Change, Claim, ContentKey, Count, EventKey, Figure, FigureKind, Job, LeaseRequest,
+    Leases, NewEvent, Page, Pause, Payload, Pruning, Query, Queue, Record, RefusalStore, Report,
+    Retention, State, Store, StoreError, Survey, Target, Turn,
 };
 use hookwell::{Timestamp, async_trait};
 use sqlx::postgres::{PgArguments, PgRow};
 use sqlx::{Decode, Postgres, Row, Type};
 
 use crate::PostgresStore;
-use crate::lane::failure;
+use crate::connections::failure;
 use crate::rows::{self, integer, micros};
 
-type Statement<'q> = sqlx::query::Query<'q, Postgres, PgArguments>;
+pub(crate) type Statement<'q> = sqlx::query::Query<'q, Postgres, PgArguments>;
 
 #[async_trait]
 impl Store for PostgresStore {
@@ -31,7 +32,7 @@ impl Store for PostgresStore {
             .collect();
         let turn_bytes = |turn: Option<Turn>| turn.map(|turn| *turn.as_bytes());
         let insert = || {
-            self.statement("SELECT * FROM {schema}.insert($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24)")
+            self.statement("SELECT * FROM {schema}.insert_v1($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24)")
                 .bind(column(events, |new| *new.event.key().as_bytes()))
                 .bind(column(events, |new| new.event.source()))
                 .bind(column(events, |new| new.event.tenant().map(str::as_bytes)))
@@ -72,7 +73,7 @@ impl Store for PostgresStore {
 
     async fn poll(&self, queues: &[Queue], is_heartbeat: bool) -> Result<Vec<bool>, StoreError> {
         self.value(|| {
-            self.statement("SELECT {schema}.poll($1, $2, $3)")
+            self.statement("SELECT {schema}.poll_v1($1, $2, $3)")
                 .bind(column(queues, |queue| &queue.source))
                 .bind(column(queues, |queue| &queue.consumer))
                 .bind(is_heartbeat)
@@ -80,34 +81,19 @@ impl Store for PostgresStore {
         .await
     }
 
-    async fn lease(&self, asks: &[Ask], ttl: Duration) -> Result<Vec<Leased>, StoreError> {
-        let small = |number: usize| i32::try_from(number).unwrap_or(i32::MAX);
-        let running: Vec<_> = (1_i32..)
-            .zip(asks)
-            .flat_map(|(n, ask)| ask.running.iter().map(move |lane| (lane, n)))
-            .collect();
-        let lease = || {
-            self.statement(
-                "SELECT * FROM {schema}.lease($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)",
-            )
-            .bind(column(asks, |ask| &ask.queue.source))
-            .bind(column(asks, |ask| &ask.queue.consumer))
-            .bind(column(asks, |ask| small(ask.max)))
-            .bind(column(asks, |ask| ask.after.as_bytes()))
-            .bind(column(asks, |ask| ask.retries_first))
-            .bind(sparse_column(asks, |ask| Some(micros(ask.rate?.interval))))
-            .bind(sparse_column(asks, |ask| Some(ask.rate?.burst.cast_signed())))
-            .bind(sparse_column(asks, |ask| ask.lane_limit.map(small)))
-            .bind(column(&running, |(lane, _)| lane.as_bytes()))
-            .bind(column(&running, |&(_, ask)| ask))
-            .bind(micros(ttl))
-        };
-        self.all(lease, rows::leased).await
+    async fn lease(&self, request: &LeaseRequest) -> Result<Leases, StoreError> {
+        if request.reports.is_empty() {
+            return self.lease_jobs(request).await;
+        }
+        // Side by side, they use two of the server's cores and can still share a sync. One
+        // transaction would lock turns in two orders, and could deadlock with intake.
+        let (settled, leases) = join(self.settle(&request.reports), self.lease_jobs(request)).await;
+        settled.and(leases)
     }
 
     async fn settle(&self, reports: &[Report]) -> Result<Vec<bool>, StoreError> {
         self.value(|| {
-            self.statement("SELECT {schema}.settle($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)")
+            self.statement("SELECT {schema}.settle_v1($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)")
                 .bind(column(reports, |report| report.lease.key.as_bytes()))
                 .bind(column(reports, |report| report.lease.token.cast_signed()))
                 .bind(column(reports, |report| report.outcome.state().as_str()))
@@ -128,7 +114,7 @@ impl Store for PostgresStore {
         content: ContentKey,
     ) -> Result<Option<(String, EventKey)>, StoreError> {
         let claim = || {
-            let claim = self.statement("SELECT * FROM {schema}.claim_for($1, $2)");
+            let claim = self.statement("SELECT * FROM {schema}.claim_for_v1($1, $2)");
             claim.bind(job.as_bytes()).bind(content.as_bytes())
         };
         let first = |row: &PgRow| {
@@ -147,7 +133,7 @@ impl Store for PostgresStore {
                         {schema}.micros(doubted_first) AS doubted_first,
                         {schema}.micros(doubted_last) AS doubted_last, known.*
                  FROM {schema}.clock LEFT JOIN (
-                     {schema}.sources FULL JOIN {schema}.sources_with_events() AS name USING (name)
+                     {schema}.sources FULL JOIN {schema}.sources_with_events_v1() AS name USING (name)
                  ) known ON true",
             )
         };
@@ -159,6 +145,12 @@ impl Store for PostgresStore {
         };
         survey.workers.extend(self.all(workers, rows::worker).await?);
         Ok(survey)
+    }
+
+    async fn tenants(&self) -> Result<Vec<(String, String)>, StoreError> {
+        let all = || self.statement("SELECT * FROM {schema}.tenants_v1()");
+        self.all(all, |row| Ok((row.try_get("source")?, rows::valid(rows::text(row, "tenant")?)?)))
+            .await
     }
 
     async fn set_paused(&self, pause: &Pause, is_paused: bool) -> Result<bool, StoreError> {
@@ -198,7 +190,7 @@ impl Store for PostgresStore {
         let (first, last) = pruning.clock.doubted.unzip();
         let watch = [Some(pruning.clock.trusted), first, last];
         self.number(|| {
-            self.statement("SELECT {schema}.prune($1, $2, $3, $4, $5)")
+            self.statement("SELECT {schema}.prune_v1($1, $2, $3, $4, $5)")
                 .bind(column(&watch, |time| time.map(Timestamp::unix_micros)))
                 .bind(column(&pruning.cutoffs, |cutoff| cutoff.source.as_str()))
                 .bind(column(&pruning.cutoffs, |cutoff| cutoff.ids.unix_micros()))
@@ -235,7 +227,7 @@ impl Store for PostgresStore {
 
     async fn change(&self, change: Change, targets: &[Target]) -> Result<usize, StoreError> {
         self.number(|| {
-            self.statement("SELECT {schema}.change($1, $2, $3, $4, $5, $6)")
+            self.statement("SELECT {schema}.change_v1($1, $2, $3, $4, $5, $6)")
                 .bind(change.as_str())
                 .bind(column(targets, |target| integer(target.position)))
                 .bind(column(targets, |target| Some(target.expected?.0.as_str())))
@@ -252,7 +244,7 @@ impl Store for PostgresStore {
 
     async fn add_figures(&self, figures: &[Figure]) -> Result<(), StoreError> {
         let add = || {
-            self.statement("SELECT {schema}.add_figures($1, $2, $3, $4)")
+            self.statement("SELECT {schema}.add_figures_v1($1, $2, $3, $4)")
                 .bind(column(figures, |it| it.kind.as_str()))
                 .bind(column(figures, |it| it.name.as_bytes()))
                 .bind(column(figures, |it| integer(it.value)))
@@ -310,6 +302,9 @@ pub(crate) fn column<'a, T, C>(batch: &'a [T], cell: impl Fn(&'a T) -> C) -> Vec
 }
 
 /// A column that is mostly NULL. If it all is, it is sent empty, which reads the same.
-fn sparse_column<'a, T, C>(batch: &'a [T], cell: impl Fn(&'a T) -> Option<C>) -> Vec<Option<C>> {
+pub(crate) fn sparse_column<'a, T, C>(
+    batch: &'a [T],
+    cell: impl Fn(&'a T) -> Option<C>,
+) -> Vec<Option<C>> {
     if batch.iter().any(|row| cell(row).is_some()) { column(batch, cell) } else { Vec::new() }
 }

@@ -36,7 +36,7 @@ impl Completion {
     pub(crate) async fn commit(self, mut transaction: Transaction) -> Result<(), Failure> {
         let Self { store, lease, seat } = self;
         // Last, because after a failed statement COMMIT rolls back and reports no error.
-        let complete = store.statement("SELECT {schema}.complete($1, $2, $3)");
+        let complete = store.statement("SELECT {schema}.complete_v1($1, $2, $3)");
         let complete = complete.bind(lease.key.as_bytes()).bind(lease.token.cast_signed());
         let complete = complete.bind(integer(lease.position));
         if !complete.fetch_one(&mut *transaction).await?.try_get(0)? {

@@ -1,13 +1,13 @@
 //! Between stored bytes and hookwell's types. The scripts never look inside an envelope.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
-use hookwell::Timestamp;
 use hookwell::store::{
-    Attempt, Cause, ClockWatch, Ending, Envelope, EventKey, Job, Lane, Lease, NewEvent, Origin,
-    Pause, Payload, Queue, Record, Retention, State, StoreError, StoreErrorKind, Survey,
+    Attempt, Cause, ClockWatch, Ending, Envelope, EventKey, Job, Lane, Lease, Leased, NewEvent,
+    Origin, Pause, Payload, Queue, Record, Retention, State, StoreError, StoreErrorKind, Survey,
 };
+use hookwell::{Event, Timestamp};
 
 /// What the scripts' `record` returns.
 pub(crate) type StoredRecord =
@@ -24,6 +24,22 @@ pub(crate) type StoredAttempt = (String, i64, Option<i64>, Option<String>);
 
 /// The key, position, token, attempt, cause and reruns.
 pub(crate) type StoredLease = (Vec<u8>, u64, u32, u32, String, u32);
+
+/// The envelope, payload, query and subject, whether the attempt before was interrupted, and then the
+/// parts of a [`StoredLease`]. It is one flat list, since Redis is slow to return nested ones.
+pub(crate) type StoredLeased = (
+    Option<Vec<u8>>,
+    Option<Vec<u8>>,
+    Option<String>,
+    Option<String>,
+    bool,
+    Vec<u8>,
+    u64,
+    u32,
+    u32,
+    String,
+    u32,
+);
 
 type Format1Envelope =
     (String, Option<String>, String, String, Option<String>, i64, Option<String>, String);
@@ -75,10 +91,7 @@ pub(crate) fn write_extras(new: &NewEvent) -> Vec<u8> {
         return Vec::new();
     }
     let mut extras = Vec::new();
-    let mut add = |text: &[u8]| {
-        extras.extend((text.len() as u32).to_be_bytes());
-        extras.extend(text);
-    };
+    let mut add = |text: &[u8]| add_text(&mut extras, text);
     add(new.former_key.as_ref().map_or(&[], |key| key.as_bytes()));
     add(marked(event.query()).as_bytes());
     add(marked(event.subject()).as_bytes());
@@ -88,6 +101,21 @@ pub(crate) fn write_extras(new: &NewEvent) -> Vec<u8> {
         add(turn.as_ref().map_or(&[], |turn| turn.as_bytes()));
     }
     extras
+}
+
+/// Each source and tenant among these events, for `insert.lua`.
+pub(crate) fn write_tenants(events: &[NewEvent]) -> Vec<u8> {
+    let tenants = events.iter().filter_map(|new| Some((new.event.source(), new.event.tenant()?)));
+    let mut texts = Vec::new();
+    for (source, tenant) in BTreeSet::from_iter(tenants) {
+        add_text(&mut texts, format!("{source}\0{tenant}").as_bytes());
+    }
+    texts
+}
+
+fn add_text(texts: &mut Vec<u8>, text: &[u8]) {
+    texts.extend((text.len() as u32).to_be_bytes());
+    texts.extend(text);
 }
 
 /// Text after a `?`, so that a script can tell empty text from none.
@@ -107,6 +135,26 @@ pub(crate) fn read_lease(stored: StoredLease) -> Result<Lease, StoreError> {
     lease.cause = Cause::from_name(&cause).ok_or_else(damaged)?;
     lease.reruns = reruns;
     Ok(lease)
+}
+
+pub(crate) fn read_leased(stored: StoredLeased) -> Result<Leased, StoreError> {
+    let (
+        envelope,
+        payload,
+        query,
+        subject,
+        interrupted,
+        key,
+        position,
+        token,
+        attempt,
+        cause,
+        reruns,
+    ) = stored;
+    let envelope = read_envelope(&envelope.unwrap_or_default())?;
+    let payload = read_payload(&payload.unwrap_or_default(), query, subject)?;
+    let lease = read_lease((key, position, token, attempt, cause, reruns))?;
+    Ok(Leased::new(Event::from_parts(envelope, payload), lease, interrupted))
 }
 
 pub(crate) fn read_time(micros: i64) -> Result<Timestamp, StoreError> {

@@ -1,5 +1,5 @@
 //! The Redis store for [`hookwell`]: one inbox for any number of replicas. It works on Redis 7 or
-//! later and on Valkey.
+//! later and on Valkey: on one server, in a cluster, or under Sentinel.
 //!
 //! ```no_run
 //! use hookwell_redis::RedisStore;
@@ -18,13 +18,23 @@
 //! no-appendfsync-on-rewrite no
 //! maxmemory-policy noeviction      # or volatile-*
 //! ```
+//!
+//! If the primary has replicas, an event counts as stored only once they have it too.
 
+mod address;
+mod cluster;
 mod codec;
+mod connection;
+mod durability;
+mod fault;
+mod format;
 mod link;
 mod refusals;
+mod replicas;
 mod rewrite;
 mod scripts;
-mod server;
+mod sentinel;
+mod settings;
 mod store;
 
 use std::fmt;
@@ -33,13 +43,24 @@ use std::sync::Arc;
 use hookwell::store::{StoreError, StoreErrorKind};
 
 use crate::link::Link;
+use crate::settings::Settings;
 
 /// A [`Store`](hookwell::store::Store) in Redis. Clones share one connection.
 #[derive(Clone)]
 pub struct RedisStore(Arc<Link>);
 
 impl RedisStore {
-    /// Opens the store at a `redis://` or `rediss://` URL, under the prefix `hookwell`.
+    /// Opens the store at `url`, under the prefix `hookwell`.
+    ///
+    /// | For | The URL |
+    /// |---|---|
+    /// | One server | `redis://user:password@host:6379/0` |
+    /// | A cluster | `redis://any-node:6379`, or several as in `redis://a:6379,b:6379` |
+    /// | Sentinel | `redis+sentinel://user:password@s1:26379,s2:26379/NAME/0` |
+    ///
+    /// With Sentinel, the user, password and database are the primary's. If the Sentinels have their
+    /// own, add `?sentinel_user=...&sentinel_password=...`. For TLS, write `rediss` in place of
+    /// `redis`. `valkey` and `valkeys` work too.
     ///
     /// TLS trusts the system's roots, or those in `SSL_CERT_FILE`. If the process has no default
     /// rustls provider yet, a `rediss://` URL installs aws-lc-rs.
@@ -49,7 +70,7 @@ impl RedisStore {
 
     /// Opens a store with other settings.
     pub fn builder() -> Builder {
-        Builder { prefix: "hookwell".to_owned(), may_create: true, accepts_loss: false }
+        Builder(Settings::default())
     }
 }
 
@@ -62,44 +83,65 @@ impl fmt::Debug for RedisStore {
 /// The settings of a [`RedisStore`].
 #[derive(Clone, Debug)]
 #[must_use]
-pub struct Builder {
-    prefix: String,
-    may_create: bool,
-    accepts_loss: bool,
+pub struct Builder(Settings);
+
+/// A managed service that keeps every write in a replicated log before it answers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum DurableService {
+    /// Amazon MemoryDB. It is also recognised without being named.
+    MemoryDb,
+    /// Amazon ElastiCache with durability set to `sync`, and not `async` or `disabled`.
+    ElastiCacheSync,
 }
 
 impl Builder {
     /// Every key starts with `{PREFIX}:`, so they share a hash tag. Two prefixes are two inboxes.
     pub fn prefix(mut self, prefix: impl Into<String>) -> Self {
-        self.prefix = prefix.into();
+        self.0.prefix = prefix.into();
         self
     }
 
     /// Fails unless there is an inbox under the prefix already.
     pub fn existing_only(mut self) -> Self {
-        self.may_create = false;
+        self.0.may_create = false;
         self
     }
 
-    /// Opens a server whose settings can lose an acknowledged write, or that will not show them.
+    /// Names the managed service that the URL leads to, which hides its settings from a client.
     ///
-    /// If they are in fact unsafe, a crash or an eviction loses events that were answered 2xx, and
-    /// their senders will not send them again.
-    pub fn dangerously_accept_event_loss(mut self) -> Self {
-        self.accepts_loss = true;
+    /// Nothing can check this, so be sure of it. Writes do not wait for the service's replicas.
+    pub fn durable_service(mut self, _service: DurableService) -> Self {
+        self.0.is_durable_service = true;
         self
     }
 
-    /// Opens the store at a `redis://` or `rediss://` URL.
+    /// Makes each write wait for this many replicas. By default it waits for every one that is up,
+    /// and fails if the primary has replicas and none is up.
+    ///
+    /// A failover to a replica that was not waited for can lose events. So this is for replicas that
+    /// are never promoted, or for a user that may not run `ROLE`.
+    pub fn wait_for_replicas(mut self, count: usize) -> Self {
+        self.0.replicas = Some(count);
+        self
+    }
+
+    /// Opens a server whose settings can lose an acknowledged write, or that will not show them, and
+    /// waits for no replica.
+    ///
+    /// A crash, an eviction or a failover can then lose events that were answered 2xx, and their
+    /// senders will not send them again.
+    pub fn dangerously_accept_event_loss(mut self) -> Self {
+        self.0.accepts_loss = true;
+        self
+    }
+
+    /// Opens the store at a URL like those of [`RedisStore::connect`].
     pub async fn connect(self, url: &str) -> Result<RedisStore, StoreError> {
-        if self.prefix.is_empty() || self.prefix.contains(['{', '}']) {
+        if self.0.prefix.is_empty() || self.0.prefix.contains(['{', '}']) {
             let why = "a prefix must not be empty or hold braces, since it becomes the hash tag";
             return Err(StoreError::new(StoreErrorKind::Configuration, why));
         }
-        Ok(RedisStore(Arc::new(Link::open(url.trim(), self).await?)))
-    }
-
-    fn key(&self, name: &str) -> String {
-        format!("{{{}}}:{name}", self.prefix)
+        Ok(RedisStore(Arc::new(Link::open(url.trim(), self.0).await?)))
     }
 }

@@ -1,123 +1,170 @@
-//! A connection that is replaced, and its server checked again, whenever it fails.
+//! A connection that is replaced whenever it fails. The primary is then found and checked again.
 //!
-//! The redis crate's own manager keeps a connection that has timed out or become read-only.
+//! The redis crate's own manager keeps a connection that has timed out or become read-only, and
+//! knows nothing of Sentinel.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use hookwell::store::{StoreError, StoreErrorKind};
-use redis::aio::MultiplexedConnection;
-use redis::io::tcp::TcpSettings;
-use redis::{
-    AsyncConnectionConfig, Client, ErrorKind, FromRedisValue, IntoConnectionInfo, RedisError,
-    Script, ScriptInvocation,
-};
+use hookwell::store::StoreError;
+use redis::{FromRedisValue, Script, Value};
 use tokio::sync::Mutex;
+use tokio::time::{Instant, sleep};
 
-use crate::{Builder, server};
+use crate::address::{Address, Sentinels};
+use crate::cluster::Nodes;
+use crate::connection::{Connection, read};
+use crate::fault::Fault;
+use crate::replicas::{KnownReplicas, Replicas};
+use crate::scripts::{Call, PROBE};
+use crate::settings::Settings;
+use crate::{durability, format};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
-/// Shorter than an `Inbox` waits, so that a silent connection is seen to fail and is replaced.
-const RESPONSE_TIMEOUT: Duration = Duration::from_secs(5);
+/// How long a call waits for a move of the inbox's slot to end.
+const PATIENCE_WITH_A_MOVE: Duration = Duration::from_secs(2);
+/// How long a write waits for replicas. Every other call on the connection waits too.
+const PATIENCE_WITH_REPLICAS: Duration = Duration::from_secs(2);
 
 pub(crate) struct Link {
-    pub(crate) settings: Builder,
-    client: Client,
-    current: Mutex<Option<MultiplexedConnection>>,
+    pub(crate) settings: Settings,
+    state: Mutex<State>,
     /// Whether the server has had an inbox, and the highest position that it is known to have given
     /// out. A server that later shows less has lost data.
     had_inbox: AtomicBool,
     last_position: AtomicU64,
 }
 
+struct State {
+    finder: Finder,
+    /// The latest session, even if it has failed.
+    session: Option<Arc<Session>>,
+}
+
+enum Finder {
+    Nodes(Nodes),
+    Sentinels(Box<Sentinels>),
+}
+
+/// A connection to a primary that has passed the checks.
+struct Session {
+    primary: Connection,
+    /// Changes when the server restarts, or another takes its address.
+    run_id: String,
+    replicas: Replicas,
+    has_failed: AtomicBool,
+}
+
 impl Link {
-    pub(crate) async fn open(url: &str, settings: Builder) -> Result<Self, StoreError> {
-        let info = url.into_connection_info().map_err(|error| {
-            let why = format!(
-                "expected a URL such as redis://user:password@host:6379/0, with special characters \
-                 percent-encoded: {error}"
-            );
-            StoreError::new(StoreErrorKind::Configuration, why)
-        })?;
-        // rustls panics if an app builds in both of its providers and picks neither.
-        #[cfg(feature = "tls")]
-        if matches!(info.addr(), redis::ConnectionAddr::TcpTls { .. }) {
-            let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
-        }
-        let info = info.set_tcp_settings(TcpSettings::default().set_nodelay(true));
+    pub(crate) async fn open(url: &str, settings: Settings) -> Result<Self, StoreError> {
+        let finder = match Address::parse(url)? {
+            Address::Nodes(nodes) => Finder::Nodes(Nodes::new(nodes)),
+            Address::Sentinels(sentinels) => Finder::Sentinels(sentinels),
+        };
         let link = Self {
             settings,
-            client: Client::open(info).map_err(failure)?,
-            current: Mutex::default(),
+            state: Mutex::new(State { finder, session: None }),
             had_inbox: AtomicBool::new(false),
             last_position: AtomicU64::new(0),
         };
-        link.connection().await?;
+        link.with_session(|_| async { Ok(()) }).await?;
         Ok(link)
     }
 
     /// A call of `script`, ready for its arguments.
-    pub(crate) fn call<'s>(&self, script: &'s Script) -> ScriptInvocation<'s> {
-        script.key(self.settings.key(""))
+    pub(crate) fn call(&self, script: &'static Script) -> Call {
+        Call::new(script, &self.settings)
     }
 
-    /// Runs a script, loading it if the server has forgotten it. It must be safe to run again
+    /// Runs a script that reads, or whose writes a failover may lose. It must be safe to run again
     /// after an unknown outcome.
-    pub(crate) async fn run<T: FromRedisValue>(
+    pub(crate) async fn run<T: FromRedisValue>(&self, call: &Call) -> Result<T, StoreError> {
+        self.with_session(|session| async move { Ok(call.run(&session.primary).await?) }).await
+    }
+
+    /// The same for a script whose writes must survive a failover.
+    pub(crate) async fn run_replicated<T: FromRedisValue>(
         &self,
-        call: &ScriptInvocation<'_>,
+        call: &Call,
     ) -> Result<T, StoreError> {
-        let mut is_second_try = false;
-        loop {
-            let error = match call.invoke_async(&mut self.connection().await?).await {
-                Ok(value) => return Ok(value),
-                Err(error) => error,
-            };
-            if error.code() != Some("OOM") && kind_of(&error) != StoreErrorKind::Refused {
-                *self.current.lock().await = None;
+        self.with_session(|session| async move {
+            // While a replica is away, a lease would take jobs and then fail, so a harmless write goes
+            // first. It also covers what an earlier connection wrote and could not confirm.
+            if session.replicas.are_untried() {
+                session.write(&self.call(&PROBE), PATIENCE_WITH_REPLICAS / 4).await?;
             }
-            // After a restart or a failover, a new connection may work at once.
-            let was_stale = error.is_connection_dropped() || error.code() == Some("READONLY");
-            if is_second_try || !was_stale || error.is_timeout() {
-                return Err(failure(error));
-            }
-            is_second_try = true;
-        }
+            Ok(read(Some(session.write(call, PATIENCE_WITH_REPLICAS).await?))?)
+        })
+        .await
     }
 
     /// Settings can change under a running server. If they have, no call works until they are mended.
     pub(crate) async fn check_again(&self) -> Result<(), StoreError> {
-        let checked = self.check(&mut self.connection().await?).await;
-        if checked.is_err() {
-            *self.current.lock().await = None;
-            self.connection().await?;
-        }
-        Ok(())
-    }
-
-    async fn connection(&self) -> Result<MultiplexedConnection, StoreError> {
-        let mut current = self.current.lock().await;
-        if let Some(connection) = &*current {
-            return Ok(connection.clone());
-        }
-        let config = AsyncConnectionConfig::new()
-            .set_connection_timeout(Some(CONNECT_TIMEOUT))
-            .set_response_timeout(Some(RESPONSE_TIMEOUT));
-        let connecting = self.client.get_multiplexed_async_connection_with_config(&config);
-        let mut connection = connecting.await.map_err(failure)?;
-        self.check(&mut connection).await?;
-        Ok(current.insert(connection).clone())
+        self.with_session(|session| async move { self.check(&session.primary).await.map(drop) })
+            .await
     }
 
     pub(crate) fn note_position(&self, position: u64) {
         self.last_position.fetch_max(position, Relaxed);
     }
 
-    async fn check(&self, db: &mut MultiplexedConnection) -> Result<(), StoreError> {
-        server::check_durability(db, &self.settings).await?;
+    async fn with_session<T, F>(&self, call: impl Fn(Arc<Session>) -> F) -> Result<T, StoreError>
+    where
+        F: Future<Output = Result<T, Fault>>,
+    {
+        let began = Instant::now();
+        let mut may_reconnect = true;
+        loop {
+            let result = match self.session().await {
+                Ok(session) => call(session.clone()).await.inspect_err(|fault| {
+                    session.has_failed.fetch_or(!fault.keeps_connection(), Relaxed);
+                }),
+                Err(fault) => Err(fault),
+            };
+            match result {
+                Err(fault) if fault.is_slot_moving() && began.elapsed() < PATIENCE_WITH_A_MOVE => {
+                    sleep(Duration::from_millis(20)).await;
+                }
+                Err(fault) if fault.is_stale_connection() && may_reconnect => may_reconnect = false,
+                result => return Ok(result?),
+            }
+        }
+    }
+
+    async fn session(&self) -> Result<Arc<Session>, Fault> {
+        let mut state = self.state.lock().await;
+        if let Some(session) = state.session.as_ref().filter(|it| !it.has_failed.load(Relaxed)) {
+            return Ok(session.clone());
+        }
+        let (primary, known) = match &mut state.finder {
+            Finder::Nodes(nodes) => nodes.connect(&self.settings.key("")).await?,
+            Finder::Sentinels(sentinels) => {
+                let (primary, known) = sentinels.connect().await?;
+                (primary, Some(known))
+            }
+        };
+        let server = self.check(&primary).await?;
+        let replicas = match self.settings.replicas {
+            Some(wanted) => Replicas::exactly(wanted),
+            None if self.settings.accepts_loss || server.is_durable_service => Replicas::exactly(0),
+            None => {
+                let same_run = state.session.as_ref().filter(|last| last.run_id == server.run_id);
+                let has_had_any = same_run.is_some_and(|last| last.replicas.wanted() > 0);
+                Replicas::all_of(&primary, known.unwrap_or(KnownReplicas { up: 0, has_had_any }))
+                    .await?
+            }
+        };
+        let session =
+            Session { primary, run_id: server.run_id, replicas, has_failed: false.into() };
+        Ok(state.session.insert(Arc::new(session)).clone())
+    }
+
+    async fn check(&self, primary: &Connection) -> Result<durability::Server, Fault> {
+        format::check_version(primary, &self.settings).await?;
+        let server = durability::check(primary, &self.settings).await?;
         // Read first, so that an insert that ends during the check is not taken for a loss.
         let known = self.last_position.load(Relaxed);
-        let found = server::prepare_inbox(db, &self.settings).await?;
+        let found = format::prepare_inbox(primary, &self.settings).await?;
         let is_gone = self.had_inbox.swap(true, Relaxed) && !found.had_inbox;
         if is_gone || found.last_position < known {
             tracing::error!(
@@ -129,24 +176,19 @@ impl Link {
             self.last_position.store(found.last_position, Relaxed);
         }
         self.note_position(found.last_position);
-        Ok(())
+        Ok(server)
     }
 }
 
-fn kind_of(error: &RedisError) -> StoreErrorKind {
-    match (error.kind(), error.code()) {
-        (ErrorKind::AuthenticationFailed | ErrorKind::InvalidClientConfig, _)
-        | (_, Some("NOAUTH" | "NOPERM" | "WRONGPASS" | "MOVED")) => StoreErrorKind::Configuration,
-        (ErrorKind::Parse | ErrorKind::UnexpectedReturnType, _) => StoreErrorKind::Format,
-        (_, Some("ERR" | "WRONGTYPE")) => StoreErrorKind::Refused,
-        _ => StoreErrorKind::Unavailable,
-    }
-}
-
-pub(crate) fn failure(error: RedisError) -> StoreError {
-    match kind_of(&error) {
-        // The error would quote the reply, and so a body.
-        StoreErrorKind::Format => crate::codec::damaged(),
-        kind => StoreError::new(kind, format!("Redis: {error}")),
+impl Session {
+    async fn write(&self, call: &Call, patience: Duration) -> Result<Value, Fault> {
+        let write = || self.replicas.write(&self.primary, call.command().clone(), patience);
+        match write().await {
+            Err(Fault::Redis(error)) if error.code() == Some("NOSCRIPT") => {
+                call.load(&self.primary).await?;
+                write().await
+            }
+            result => result,
+        }
     }
 }

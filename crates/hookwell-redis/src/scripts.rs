@@ -2,7 +2,51 @@
 
 use std::sync::LazyLock;
 
-use redis::Script;
+use redis::{Cmd, FromRedisValue, Pipeline, RedisResult, Script, ToRedisArgs};
+
+use crate::connection::{Connection, read};
+use crate::settings::Settings;
+
+/// A script and its arguments.
+pub(crate) struct Call {
+    script: &'static Script,
+    command: Cmd,
+}
+
+impl Call {
+    pub(crate) fn new(script: &'static Script, settings: &Settings) -> Self {
+        let keys = settings.declared_keys();
+        let command =
+            redis::cmd("EVALSHA").arg(script.get_hash()).arg(keys.len()).arg(&keys).take();
+        Self { script, command }
+    }
+
+    pub(crate) fn arg(&mut self, argument: impl ToRedisArgs) -> &mut Self {
+        self.command.arg(argument);
+        self
+    }
+
+    pub(crate) fn command(&self) -> &Cmd {
+        &self.command
+    }
+
+    /// Runs the script, and loads it if the server has not seen it or has forgotten it.
+    pub(crate) async fn run<T: FromRedisValue>(&self, primary: &Connection) -> RedisResult<T> {
+        match primary.query(&self.command).await {
+            Err(error) if error.code() == Some("NOSCRIPT") => {
+                self.load(primary).await?;
+                primary.query(&self.command).await
+            }
+            result => result,
+        }
+    }
+
+    pub(crate) async fn load(&self, primary: &Connection) -> RedisResult<()> {
+        let mut commands = Pipeline::new();
+        commands.load_script(self.script);
+        read(primary.send(commands).await?.pop())
+    }
+}
 
 macro_rules! scripts {
     ($($name:ident: $file:literal, [$($part:literal),*], $flags:literal;)*) => {$(
@@ -18,18 +62,20 @@ macro_rules! scripts {
 // A full server refuses intake, refusals and figures before their scripts start.
 // The rest runs, so that the inbox drains.
 scripts! {
-    INSERT: "insert", ["jobs", "steps"], "";
+    INSERT: "insert", ["jobs", "steps", "spans"], "";
     POLL: "poll", ["jobs", "pauses"], "allow-oom";
-    LEASE: "lease", ["jobs", "steps", "pauses"], "allow-oom";
-    SETTLE: "settle", ["jobs", "steps"], "allow-oom";
+    LEASE: "lease", ["jobs", "steps", "reports", "pauses"], "allow-oom";
+    SETTLE: "settle", ["jobs", "steps", "reports"], "allow-oom";
     CLAIM_CONTENT: "claim_content", ["jobs", "steps"], "allow-oom";
     SET_RETENTION: "set_retention", [], "allow-oom";
     SET_PAUSED: "set_paused", [], "allow-oom";
-    PRUNE: "prune", ["jobs", "steps"], "allow-oom";
+    PRUNE: "prune", ["jobs", "steps", "spans"], "allow-oom";
     CHANGE: "change", ["jobs", "steps"], "allow-oom";
-    MIGRATE: "migrate", ["jobs", "steps"], "allow-oom";
+    MIGRATE: "migrate", ["jobs", "steps", "spans"], "allow-oom";
+    PROBE: "probe", [], "allow-oom";
+    TENANTS: "tenants", [], "no-writes";
     SURVEY: "survey", [], "no-writes";
-    LIST: "list", ["jobs", "records"], "no-writes";
+    LIST: "list", ["jobs", "records", "spans"], "no-writes";
     GET: "get", ["jobs", "records"], "no-writes";
     ATTEMPTS: "attempts", ["jobs", "steps"], "no-writes";
     COUNT: "count", ["jobs", "pauses"], "no-writes";

@@ -3,23 +3,26 @@
 use std::time::Duration;
 
 use hookwell::store::{
-    Among, Ask, Attempt, Change, Claim, ContentKey, Count, EventKey, Figure, FigureKind, Job,
-    Lease, Leased, NewEvent, Origin, Page, Pause, Payload, Pruning, Query, Queue, Record,
+    Among, Attempt, Change, Claim, ContentKey, Count, EventKey, Figure, FigureKind, Job, Lease,
+    LeaseRequest, Leases, NewEvent, Origin, Page, Pause, Payload, Pruning, Query, Queue, Record,
     RefusalStore, Report, Retention, State, Store, StoreError, Survey, Target, Turn,
 };
-use hookwell::{Event, Timestamp, async_trait};
+use hookwell::{Timestamp, async_trait};
 
 use crate::RedisStore;
-use crate::codec::{self, StoredAttempt, StoredLease, StoredRecord, micros};
+use crate::codec::{self, StoredAttempt, StoredLease, StoredLeased, StoredRecord, micros};
 use crate::scripts::{
-    ADD_FIGURES, ATTEMPTS, CHANGE, CLAIM_CONTENT, COUNT, FIGURES, GET, INSERT, LEASE, LIST, POLL,
-    PRUNE, SET_PAUSED, SET_RETENTION, SETTLE, SURVEY,
+    ADD_FIGURES, ATTEMPTS, CHANGE, CLAIM_CONTENT, COUNT, Call, FIGURES, GET, INSERT, LEASE, LIST,
+    POLL, PRUNE, SET_PAUSED, SET_RETENTION, SETTLE, SURVEY, TENANTS,
 };
 
 #[async_trait]
 impl Store for RedisStore {
     async fn insert(&self, events: &[NewEvent]) -> Result<Vec<Claim>, StoreError> {
+        let arrivals = || events.iter().map(|new| new.event.received_at().unix_micros());
         let mut call = self.0.call(&INSERT);
+        call.arg(arrivals().min().unwrap_or(0)).arg(arrivals().max().unwrap_or(0));
+        call.arg(codec::write_tenants(events));
         for new in events {
             let is_test = new.event.origin() == Origin::Test;
             call.arg(new.event.key().as_bytes())
@@ -32,7 +35,7 @@ impl Store for RedisStore {
                 .arg(codec::write_extras(new));
         }
         type Copy = (usize, String, Option<StoredLease>);
-        let (last_before, copies): (u64, Vec<Copy>) = self.0.run(&call).await?;
+        let (last_before, copies): (u64, Vec<Copy>) = self.0.run_replicated(&call).await?;
         self.0.note_position(last_before + events.len() as u64);
 
         let first_claim = |(new, position): (&NewEvent, u64)| match new.initial_state() {
@@ -57,10 +60,14 @@ impl Store for RedisStore {
         self.0.run(self.0.call(&POLL).arg(is_heartbeat).arg(names)).await
     }
 
-    async fn lease(&self, asks: &[Ask], ttl: Duration) -> Result<Vec<Leased>, StoreError> {
+    async fn lease(&self, request: &LeaseRequest) -> Result<Leases, StoreError> {
         let mut call = self.0.call(&LEASE);
-        call.arg(micros(ttl));
-        for ask in asks {
+        call.arg(micros(request.ttl))
+            .arg(LeaseRequest::LARGE_BODY)
+            .arg(request.room_for_large_bodies)
+            .arg(request.reports.len());
+        add_reports(&mut call, &request.reports);
+        for ask in &request.asks {
             call.arg(&ask.queue.source)
                 .arg(&ask.queue.consumer)
                 .arg(limit(ask.max))
@@ -73,61 +80,25 @@ impl Store for RedisStore {
                 call.arg(lane.as_bytes());
             }
         }
-        type Bytes = Option<Vec<u8>>;
-        type Stored = (
-            Bytes,
-            Bytes,
-            Option<String>,
-            Option<String>,
-            bool,
-            Vec<u8>,
-            u64,
-            u32,
-            u32,
-            String,
-            u32,
-        );
-        let leased: Vec<Stored> = self.0.run(&call).await?;
-        let read = |stored: Stored| {
-            let (
-                envelope,
-                payload,
-                query,
-                subject,
-                interrupted,
-                key,
-                position,
-                token,
-                attempt,
-                cause,
-                reruns,
-            ) = stored;
-            let envelope = codec::read_envelope(&envelope.unwrap_or_default())?;
-            let payload = codec::read_payload(&payload.unwrap_or_default(), query, subject)?;
-            let lease = codec::read_lease((key, position, token, attempt, cause, reruns))?;
-            Ok(Leased::new(Event::from_parts(envelope, payload), lease, interrupted))
-        };
-        // An event whose body was evicted must not hold up those that were leased beside it.
-        let (whole, damaged): (Vec<_>, Vec<_>) =
-            leased.into_iter().map(read).partition(Result::is_ok);
-        if whole.is_empty() { damaged } else { whole }.into_iter().collect()
+        let (stored, lacked_room_for): (Vec<StoredLeased>, _) =
+            self.0.run_replicated(&call).await?;
+        let mut leases = Leases::default();
+        leases.lacked_room_for = lacked_room_for;
+        for stored in stored {
+            let position = stored.6;
+            match codec::read_leased(stored) {
+                Ok(leased) => leases.jobs.push(leased),
+                // It must not hold up the jobs that were leased beside it.
+                Err(error) => tracing::error!(position, %error, "skipped an event that is damaged"),
+            }
+        }
+        Ok(leases)
     }
 
     async fn settle(&self, reports: &[Report]) -> Result<Vec<bool>, StoreError> {
         let mut call = self.0.call(&SETTLE);
-        for Report { lease, outcome, ending, keeps_turn, .. } in reports {
-            let (duplicate_of, first_key) = outcome.duplicate_of().unzip();
-            call.arg(lease.key.as_bytes())
-                .arg(lease.position)
-                .arg(lease.token)
-                .arg(outcome.state().as_str())
-                .arg(micros(outcome.delay().unwrap_or_default()))
-                .arg(ending.as_str())
-                .arg(keeps_turn)
-                .arg(codec::marked(outcome.error().or(duplicate_of)))
-                .arg(bytes_or_nothing(first_key.map(EventKey::as_bytes)));
-        }
-        self.0.run(&call).await
+        add_reports(&mut call, reports);
+        self.0.run_replicated(&call).await
     }
 
     async fn claim_content(
@@ -137,18 +108,26 @@ impl Store for RedisStore {
     ) -> Result<Option<(String, EventKey)>, StoreError> {
         let mut call = self.0.call(&CLAIM_CONTENT);
         let first: Option<(Vec<u8>, Vec<u8>)> =
-            self.0.run(call.arg(job.as_bytes()).arg(content.as_bytes())).await?;
+            self.0.run_replicated(call.arg(job.as_bytes()).arg(content.as_bytes())).await?;
         first
             .map(|(envelope, key)| Ok((codec::read_envelope(&envelope)?.id, codec::read_key(key)?)))
             .transpose()
     }
 
     async fn set_paused(&self, pause: &Pause, is_paused: bool) -> Result<bool, StoreError> {
-        self.0.run(self.0.call(&SET_PAUSED).arg(codec::write_pause(pause)).arg(is_paused)).await
+        self.0
+            .run_replicated(self.0.call(&SET_PAUSED).arg(codec::write_pause(pause)).arg(is_paused))
+            .await
     }
 
     async fn survey(&self) -> Result<Survey, StoreError> {
         codec::read_survey(self.0.run(&self.0.call(&SURVEY)).await?)
+    }
+
+    async fn tenants(&self) -> Result<Vec<(String, String)>, StoreError> {
+        let stored: Vec<String> = self.0.run(&self.0.call(&TENANTS)).await?;
+        let pairs = stored.iter().filter_map(|both| both.split_once('\0'));
+        Ok(pairs.map(|(source, tenant)| (source.to_owned(), tenant.to_owned())).collect())
     }
 
     async fn set_retention(&self, source: &str, retention: Retention) -> Result<(), StoreError> {
@@ -180,6 +159,7 @@ impl Store for RedisStore {
         call.arg(query.positions().into_inner())
             .arg(query.is_newest_first)
             .arg(limit(query.max))
+            .arg(Query::MAX_SEARCHED_BYTES)
             .arg(keys.map(|keys| ("keys", keys)))
             .arg((query.among == Among::Failed).then_some(("failed", 1)))
             .arg(query.source.as_ref().map(|source| ("source", source)))
@@ -239,7 +219,7 @@ impl Store for RedisStore {
                 .arg(&target.consumer)
                 .arg(bytes_or_nothing(target.turn.as_ref().map(Turn::as_bytes)));
         }
-        self.0.run(&call).await
+        self.0.run_replicated(&call).await
     }
 
     async fn scrub(&self, _: Duration) -> Result<Option<&'static str>, StoreError> {
@@ -262,6 +242,22 @@ impl Store for RedisStore {
 
     fn refusals(&self) -> &dyn RefusalStore {
         self
+    }
+}
+
+/// The arguments of `settle` in reports.lua.
+fn add_reports(call: &mut Call, reports: &[Report]) {
+    for Report { lease, outcome, ending, keeps_turn, .. } in reports {
+        let (duplicate_of, first_key) = outcome.duplicate_of().unzip();
+        call.arg(lease.key.as_bytes())
+            .arg(lease.position)
+            .arg(lease.token)
+            .arg(outcome.state().as_str())
+            .arg(micros(outcome.delay().unwrap_or_default()))
+            .arg(ending.as_str())
+            .arg(keeps_turn)
+            .arg(codec::marked(outcome.error().or(duplicate_of)))
+            .arg(bytes_or_nothing(first_key.map(EventKey::as_bytes)));
     }
 }
 

@@ -70,6 +70,8 @@ WHERE finished_at IS NOT NULL AND is_outlived IS NOT 1;
 CREATE INDEX events_turns ON events (turn, holds_turn, is_parked, coalesce(event, position)) WHERE turn IS NOT NULL;
 CREATE INDEX events_failed ON events (coalesce(event, position))
 WHERE finished_at IS NULL AND (last_error IS NOT NULL OR state = 'running' AND is_guarded);
+CREATE INDEX events_received ON events (received_at);
+CREATE INDEX events_tenants ON events (source, tenant) WHERE tenant IS NOT NULL;
 CREATE INDEX events_duplicates ON events (first_key) WHERE first_key IS NOT NULL;
 
 -- Format 1 knows nothing of turns, consumers or subjects, so it may neither lease nor drop a payload.

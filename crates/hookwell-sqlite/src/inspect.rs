@@ -88,3 +88,22 @@ pub(crate) fn earlier_attempts(db: &Connection, job: &Job) -> Result<Vec<Attempt
         .query_map(params![integer(job.position), job.token], rows::attempt)?
         .collect()
 }
+
+/// Each step from one tenant to the next is a look-up.
+pub(crate) fn tenants(db: &Connection) -> Result<Vec<(String, String)>> {
+    let mut next = db.prepare_cached(
+        "SELECT * FROM (SELECT source, tenant FROM events INDEXED BY events_tenants
+                        WHERE tenant IS NOT NULL AND source = ?1 AND tenant > ?2 ORDER BY tenant LIMIT 1)
+         UNION ALL
+         SELECT * FROM (SELECT source, tenant FROM events INDEXED BY events_tenants
+                        WHERE tenant IS NOT NULL AND source > ?1 ORDER BY source, tenant LIMIT 1)",
+    )?;
+    // No source is empty.
+    let mut last = (String::new(), String::new());
+    let mut found = Vec::new();
+    while let Some(tenant) = next.query_row([&last.0, &last.1], |row| row.try_into()).optional()? {
+        last = tenant;
+        found.push(last.clone());
+    }
+    Ok(found)
+}

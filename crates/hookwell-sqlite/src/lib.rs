@@ -31,9 +31,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use hookwell::store::{
-    Ask, Attempt, Change, Claim, ContentKey, Count, EventKey, Figure, FigureKind, Job, Leased,
-    NewEvent, Page, Pause, Payload, Pruning, Query, Queue, Record, RefusalStore, Report, Retention,
-    State, Store, StoreError, Survey, Target,
+    Attempt, Change, Claim, ContentKey, Count, EventKey, Figure, FigureKind, Job, LeaseRequest,
+    Leases, NewEvent, Page, Pause, Payload, Pruning, Query, Queue, Record, RefusalStore, Report,
+    Retention, State, Store, StoreError, Survey, Target,
 };
 use hookwell::{Timestamp, async_trait};
 use rusqlite::{Connection, TransactionBehavior};
@@ -42,6 +42,7 @@ use tokio::time::{Instant, sleep};
 use crate::open::Mode;
 use crate::thread::{Thread, failure};
 
+const SYNCED: &str = "PRAGMA synchronous = FULL";
 const UNSYNCED: &str = "PRAGMA synchronous = NORMAL";
 
 /// A [`Store`] in one SQLite file. Clones share their connections.
@@ -121,7 +122,7 @@ impl SqliteStore {
         &self,
         write: impl FnOnce(&Connection, i64) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T, StoreError> {
-        self.write_with("PRAGMA synchronous = FULL", write).await
+        self.write_with(SYNCED, write).await
     }
 
     async fn write_with<T: Send + 'static>(
@@ -162,10 +163,17 @@ impl Store for SqliteStore {
         self.run(&self.writer, poll).await
     }
 
-    async fn lease(&self, asks: &[Ask], ttl: Duration) -> Result<Vec<Leased>, StoreError> {
-        let asks = asks.to_vec();
-        // Only a crash of the machine can lose an unsynced commit, and that ends the lease's holder too.
-        self.write_with(UNSYNCED, move |db, now| queues::lease(db, now, &asks, ttl)).await
+    async fn lease(&self, request: &LeaseRequest) -> Result<Leases, StoreError> {
+        // A lease needs no sync. Only a crash of the machine can lose it, and that ends its holder too.
+        let syncing = if request.reports.is_empty() { UNSYNCED } else { SYNCED };
+        let request = request.clone();
+        self.write_with(syncing, move |db, now| {
+            for report in &request.reports {
+                jobs::settle(db, now, report)?;
+            }
+            queues::lease(db, now, &request)
+        })
+        .await
     }
 
     async fn settle(&self, reports: &[Report]) -> Result<Vec<bool>, StoreError> {
@@ -188,6 +196,10 @@ impl Store for SqliteStore {
 
     async fn survey(&self) -> Result<Survey, StoreError> {
         self.read(|db, _| upkeep::survey(db)).await
+    }
+
+    async fn tenants(&self) -> Result<Vec<(String, String)>, StoreError> {
+        self.read(|db, _| inspect::tenants(db)).await
     }
 
     async fn set_retention(&self, source: &str, retention: Retention) -> Result<(), StoreError> {

@@ -7,7 +7,7 @@ use hookwell::store::{StoreError, StoreErrorKind};
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 
-use crate::thread::kind_of;
+use crate::thread::{describe, kind_of};
 
 /// A file's format version is the number of these that it has had. Never edit a released one.
 const MIGRATIONS: [&str; 2] =
@@ -25,7 +25,7 @@ struct Problem(StoreErrorKind, String);
 
 impl From<rusqlite::Error> for Problem {
     fn from(error: rusqlite::Error) -> Self {
-        Self(kind_of(&error), error.to_string())
+        Self(kind_of(&error), describe(&error))
     }
 }
 
@@ -53,12 +53,16 @@ fn try_connect(path: &Path, mode: Mode) -> Result<Connection, Problem> {
         return Err(Problem(StoreErrorKind::Format, "the file is empty".to_owned()));
     }
 
+    // It takes effect only before the first write. An older file gets it from a `VACUUM`.
+    if version == 0 {
+        pragma(&db, "auto_vacuum = INCREMENTAL")?;
+    }
     use_write_ahead_log(&db)?;
-    // Without `fullfsync`, a sync on macOS stops at the drive's cache.
-    db.execute_batch(
-        "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON;
-         PRAGMA journal_size_limit = 67108864",
-    )?;
+    pragma(&db, "synchronous = FULL")?;
+    // Without this, a sync on macOS stops at the drive's cache.
+    pragma(&db, "fullfsync = ON")?;
+    pragma(&db, "secure_delete = ON")?;
+    pragma(&db, "journal_size_limit = 67108864")?;
     if version < MIGRATIONS.len() {
         if version > 0 {
             tracing::info!(
@@ -70,9 +74,6 @@ fn try_connect(path: &Path, mode: Mode) -> Result<Connection, Problem> {
         migrate(&mut db)?;
         db.busy_timeout(BUSY_TIMEOUT)?;
     }
-    // A crash can leave a commit written and not synced. Its repeat would be acknowledged with no
-    // write of its own, so sync it now.
-    checkpoint(&db, "PASSIVE")?;
     clear_unreadable_log(&db)?;
     Ok(db)
 }
@@ -80,7 +81,12 @@ fn try_connect(path: &Path, mode: Mode) -> Result<Connection, Problem> {
 /// SQLite ignores a log that has lost its start, and leaves it there until the next write. It would
 /// be taken for a log that was emptied under this process.
 fn clear_unreadable_log(db: &Connection) -> rusqlite::Result<()> {
-    let frames: i64 = db.query_row("PRAGMA wal_checkpoint(PASSIVE)", [], |row| row.get(1))?;
+    let frames = db.query_row("PRAGMA wal_checkpoint(PASSIVE)", [], |row| row.get::<_, i64>(1));
+    let frames = match frames {
+        // The log has pages, and the disk has no room to copy them. Reading works all the same.
+        Err(error) if error.sqlite_error_code() == Some(ErrorCode::DiskFull) => return Ok(()),
+        frames => frames?,
+    };
     let log = db.path().and_then(|path| std::fs::metadata(format!("{path}-wal")).ok());
     if frames == 0 && log.is_some_and(|log| log.len() > 0) {
         checkpoint(db, "TRUNCATE")?;
@@ -163,6 +169,12 @@ fn migrate(db: &mut Connection) -> Result<(), Problem> {
     transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
     transaction.pragma_update(None, "user_version", MIGRATIONS.len() as u32)?;
     Ok(transaction.commit()?)
+}
+
+/// Runs a pragma to its end. With rusqlite's feature `extra_check`, which any crate in the app can
+/// turn on, `execute_batch` fails on one that returns a row.
+pub(crate) fn pragma(db: &Connection, pragma: &str) -> rusqlite::Result<()> {
+    db.prepare(&format!("PRAGMA {pragma}"))?.query_map([], |_| Ok(()))?.collect()
 }
 
 /// Copies the write-ahead log into the file. Returns whether nothing held any of it back.

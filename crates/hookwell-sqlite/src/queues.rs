@@ -3,7 +3,7 @@
 use std::ops::{Bound, RangeBounds};
 use std::time::Duration;
 
-use hookwell::store::{Ask, Lane, Leased, Pause, Queue, ReadyJobs};
+use hookwell::store::{Ask, Lane, LeaseRequest, Leased, Leases, Pause, Queue, ReadyJobs};
 use hookwell::{Event, Timestamp};
 use rusqlite::{Connection, OptionalExtension, Result, params};
 
@@ -48,12 +48,22 @@ pub(crate) fn record_heartbeat(db: &Connection, now: i64, queues: &[Queue]) -> R
     queues.iter().try_for_each(|it| record.execute(params![now, it.source, it.consumer]).map(drop))
 }
 
-pub(crate) fn lease(db: &Connection, now: i64, asks: &[Ask], ttl: Duration) -> Result<Vec<Leased>> {
-    let (pauses, mut leased) = (pauses(db)?, Vec::new());
-    for ask in asks {
+pub(crate) fn lease(db: &Connection, now: i64, request: &LeaseRequest) -> Result<Leases> {
+    let pauses = pauses(db)?;
+    let mut leases = Leases::default();
+    let mut room = request.room_for_large_bodies;
+    for ask in &request.asks {
         let Queue { source, consumer, .. } = &ask.queue;
         notice_due(db, now, &ask.queue)?;
-        let mut ready = Ready { db, now, queue: &ask.queue, ttl, leased: &mut leased };
+        let mut ready = Ready {
+            db,
+            now,
+            queue: &ask.queue,
+            ttl: request.ttl,
+            leases: &mut leases,
+            room: &mut room,
+            lacks_room: false,
+        };
         let Some(rate) = ask.rate else {
             ask.share_out(&mut ready, &pauses, ask.max)?;
             continue;
@@ -75,7 +85,7 @@ pub(crate) fn lease(db: &Connection, now: i64, asks: &[Ask], ttl: Duration) -> R
             consumer
         ])?;
     }
-    Ok(leased)
+    Ok(leases)
 }
 
 fn notice_due(db: &Connection, now: i64, queue: &Queue) -> Result<()> {
@@ -98,7 +108,10 @@ struct Ready<'a> {
     now: i64,
     queue: &'a Queue,
     ttl: Duration,
-    leased: &'a mut Vec<Leased>,
+    leases: &'a mut Leases,
+    room: &'a mut usize,
+    /// A body did not fit, so this queue gives no more jobs.
+    lacks_room: bool,
 }
 
 impl ReadyJobs for Ready<'_> {
@@ -134,18 +147,27 @@ impl ReadyJobs for Ready<'_> {
             .query_map(params![queue.source, queue.consumer, lane.as_bytes(), retries], |row| row.try_into())?
             .take(max)
             .collect::<Result<Vec<(i64, i64, bool)>>>()?;
+        // Unlike the body itself, its length is read without the pages that hold it.
+        let mut measure =
+            db.prepare_cached("SELECT length(body) FROM payloads WHERE position = ?")?;
         let mut load = db.prepare_cached(
             "SELECT source, tenant, account, id, type, occurred_at, received_at, verified_by, origin,
                     query, subject, headers, body
              FROM events LEFT JOIN payloads USING (position) WHERE position = ?",
         )?;
-        for &(position, event, interrupted) in &jobs {
+        let before = self.leases.jobs.len();
+        for (position, event, interrupted) in jobs {
+            let size: u32 = measure.query_row([event], |row| row.get(0))?;
+            if self.lacks_room || !self.leases.take_room(self.room, size as usize) {
+                self.lacks_room = true;
+                break;
+            }
             let event = load.query_row([event], |row| {
                 Ok(Event::from_parts(rows::envelope(row)?, rows::valid(rows::payload(row)?)?))
             })?;
             let lease = jobs::start(db, now, position, ttl, Holder::Worker)?;
-            self.leased.push(Leased::new(event, lease, interrupted));
+            self.leases.jobs.push(Leased::new(event, lease, interrupted));
         }
-        Ok(jobs.len())
+        Ok(self.leases.jobs.len() - before)
     }
 }

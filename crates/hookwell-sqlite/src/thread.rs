@@ -1,7 +1,7 @@
 //! A connection on a thread of its own, because every SQLite call blocks.
 
 use hookwell::store::{StoreError, StoreErrorKind};
-use rusqlite::{Connection, ErrorCode};
+use rusqlite::{Connection, ErrorCode, ffi};
 use tokio::sync::{mpsc, oneshot};
 
 type Job = Box<dyn FnOnce(&mut Connection) + Send>;
@@ -50,7 +50,18 @@ impl Thread {
 }
 
 pub(crate) fn failure(error: rusqlite::Error) -> StoreError {
-    StoreError::new(kind_of(&error), error.to_string())
+    StoreError::new(kind_of(&error), describe(&error))
+}
+
+pub(crate) fn describe(error: &rusqlite::Error) -> String {
+    // On a full disk, SQLite reports that it cannot size its -shm file as a general I/O error.
+    match error.sqlite_error().map(|error| error.extended_code) {
+        Some(ffi::SQLITE_FULL | ffi::SQLITE_IOERR_SHMSIZE) => format!(
+            "{error}: the inbox's disk is full, and even erasing needs room. Free 10 MiB on it, or \
+             stop every process and move the inbox with its -wal file to a larger one"
+        ),
+        _ => error.to_string(),
+    }
 }
 
 pub(crate) fn kind_of(error: &rusqlite::Error) -> StoreErrorKind {

@@ -6,7 +6,7 @@ use hookwell::Timestamp;
 use hookwell::store::{ClockWatch, Cutoff, EventKey, Pruning, Queue, Retention, Survey};
 use rusqlite::{Connection, Result, params};
 
-use crate::open::{BUSY_TIMEOUT, checkpoint};
+use crate::open::{BUSY_TIMEOUT, checkpoint, pragma};
 use crate::queues;
 use crate::rows::{self, integer, key_range};
 use crate::sql::{is_dead_or_guarded, is_last_finished, is_timed, is_waiting};
@@ -99,7 +99,26 @@ pub(crate) fn prune(db: &Connection, now: i64, pruning: &Pruning) -> Result<usiz
     }
     let ids = finished(db, pruning, false, |cutoff| cutoff.ids)?;
     ids.iter().try_for_each(|&(key, _)| drop_event(db, key))?;
-    Ok(payloads.len() + ids.len())
+    Ok(payloads.len() + ids.len() + shrink(db, pruning.max)?)
+}
+
+/// Gives free pages back to the file system, apart from some that the next events will use. Returns
+/// `more` if it stopped early so as not to hold up intake, and otherwise 0.
+fn shrink(db: &Connection, more: usize) -> Result<usize> {
+    const PAGES_KEPT: i64 = 1024;
+    const PAGES_AT_ONCE: i64 = 1024;
+
+    let (free, can_shrink): (i64, bool) = db
+        .prepare_cached(
+            "SELECT freelist_count, auto_vacuum FROM pragma_freelist_count, pragma_auto_vacuum",
+        )?
+        .query_row([], |row| row.try_into())?;
+    let spare = free - PAGES_KEPT;
+    if !can_shrink || spare <= 0 {
+        return Ok(0);
+    }
+    pragma(db, &format!("incremental_vacuum({})", spare.min(PAGES_AT_ONCE)))?;
+    Ok(if spare > PAGES_AT_ONCE { more } else { 0 })
 }
 
 /// Begins again the delays and leases that began while the clock was far ahead of `now`.

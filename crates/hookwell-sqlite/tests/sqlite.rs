@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use hookwell::Inbox;
 use hookwell::ops::{Change, Filter, Operator};
-use hookwell::store::{Query, Store, StoreErrorKind};
+use hookwell::store::{Cutoff, Pruning, Query, Store, StoreErrorKind, Survey};
 use hookwell_sqlite::SqliteStore;
 use hookwell_testkit::{Draft, TestSender, records};
 use rusqlite::Connection;
@@ -233,4 +233,45 @@ async fn upkeep_by_another_process_is_not_taken_for_a_replaced_file() {
 fn shell(folder: &TempDir, script: &str) {
     let mut shell = std::process::Command::new("sh");
     assert!(shell.args(["-c", script]).current_dir(folder).status().unwrap().success());
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_manuals_backup_ends_under_load_and_opens_whole() {
+    let (path, folder) = scratch();
+    let inbox = Inbox::new(SqliteStore::open(&path).await.unwrap());
+    let draft = |id: usize| Draft::new("a").id(id.to_string()).body(vec![b'x'; 100_000]);
+    for id in 0..50 {
+        assert_eq!(post(&inbox, &draft(id)).await, 200);
+    }
+    let copy = folder.path().join("copy.db");
+    let sql = format!("VACUUM INTO '{}'", copy.display());
+    let backup = tokio::task::spawn_blocking(move || Connection::open(path)?.execute_batch(&sql));
+    for id in (50..).take_while(|_| !backup.is_finished()) {
+        assert_eq!(post(&inbox, &draft(id)).await, 200);
+    }
+    backup.await.unwrap().unwrap();
+    let restored = SqliteStore::open_existing(copy).await.unwrap();
+    assert!(records(&restored, Query::default()).await.len() >= 50);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_file_shrinks_once_bodies_are_pruned() {
+    let (path, _folder) = scratch();
+    let store = SqliteStore::open(&path).await.unwrap();
+    let inbox = Inbox::new(store.clone());
+    for id in 0..30 {
+        let draft = Draft::new("a").id(id.to_string()).body(vec![b'x'; 1 << 20]);
+        assert_eq!(post(&inbox, &draft).await, 200);
+    }
+    inbox.worker().ignore("shop", "*").run_until_idle().await.unwrap();
+    let size = || std::fs::metadata(&path).unwrap().len() >> 20;
+    assert!(size() > 20);
+
+    let Survey { now, clock, .. } = store.survey().await.unwrap();
+    let pruning =
+        Pruning::new(clock, vec![Cutoff::new("shop", now - Duration::from_hours(1), now)], 100);
+    while store.prune(&pruning).await.unwrap() >= 100 {}
+    store.scrub(Duration::from_secs(60)).await.unwrap();
+    assert!(size() < 6, "{} MiB", size());
+    assert_eq!(post(&inbox, &Draft::new("a").id("later")).await, 200);
 }

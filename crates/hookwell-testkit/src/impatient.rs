@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use hookwell::async_trait;
 use hookwell::store::{
-    Ask, Attempt, Change, Claim, ContentKey, Count, EventKey, Figure, FigureKind, Job, Leased,
-    NewEvent, Outcome, Page, Pause, Payload, Pruning, Query, Queue, Record, RefusalStore, Report,
-    Retention, State, Store, StoreError, Survey, Target,
+    Attempt, Change, Claim, ContentKey, Count, EventKey, Figure, FigureKind, Job, LeaseRequest,
+    Leases, NewEvent, Outcome, Page, Pause, Payload, Pruning, Query, Queue, Record, RefusalStore,
+    Report, Retention, State, Store, StoreError, Survey, Target,
 };
 
 pub(crate) struct Impatient<S> {
@@ -20,25 +20,33 @@ pub(crate) struct Impatient<S> {
     pub(crate) cuts_delays: bool,
 }
 
-#[async_trait]
-impl<S: Store> Store for Impatient<S> {
-    async fn lease(&self, asks: &[Ask], ttl: Duration) -> Result<Vec<Leased>, StoreError> {
-        let mut asks = asks.to_vec();
-        if self.is_hurrying.load(Relaxed) {
-            asks.iter_mut().for_each(|ask| ask.rate = None);
+impl<S> Impatient<S> {
+    fn cut_delays(&self, reports: &mut [Report]) {
+        if !(self.cuts_delays && self.is_hurrying.load(Relaxed)) {
+            return;
         }
-        self.inner.lease(&asks, ttl).await
-    }
-
-    async fn settle(&self, reports: &[Report]) -> Result<Vec<bool>, StoreError> {
-        let mut reports = reports.to_vec();
-        for report in
-            reports.iter_mut().filter(|_| self.cuts_delays && self.is_hurrying.load(Relaxed))
-        {
+        for report in reports {
             if let Outcome::Retry { after, .. } | Outcome::Snooze { after } = &mut report.outcome {
                 *after = Duration::ZERO;
             }
         }
+    }
+}
+
+#[async_trait]
+impl<S: Store> Store for Impatient<S> {
+    async fn lease(&self, request: &LeaseRequest) -> Result<Leases, StoreError> {
+        let mut request = request.clone();
+        if self.is_hurrying.load(Relaxed) {
+            request.asks.iter_mut().for_each(|ask| ask.rate = None);
+        }
+        self.cut_delays(&mut request.reports);
+        self.inner.lease(&request).await
+    }
+
+    async fn settle(&self, reports: &[Report]) -> Result<Vec<bool>, StoreError> {
+        let mut reports = reports.to_vec();
+        self.cut_delays(&mut reports);
         self.inner.settle(&reports).await
     }
 
@@ -60,6 +68,10 @@ impl<S: Store> Store for Impatient<S> {
 
     async fn survey(&self) -> Result<Survey, StoreError> {
         self.inner.survey().await
+    }
+
+    async fn tenants(&self) -> Result<Vec<(String, String)>, StoreError> {
+        self.inner.tenants().await
     }
 
     async fn set_retention(&self, source: &str, retention: Retention) -> Result<(), StoreError> {

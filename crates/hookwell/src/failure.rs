@@ -21,6 +21,8 @@ pub struct Failure {
 pub(crate) enum Next {
     /// By the backoff, but no sooner than this.
     BackOff(Duration),
+    /// By the backoff. Other events of the source would fail too.
+    Unreachable,
     After(Duration),
     Snooze(Duration),
     Never,
@@ -41,6 +43,14 @@ impl Failure {
     /// uses up no attempt and records no error, so an event can be snoozed for ever.
     pub fn snooze(delay: Duration) -> Self {
         Self { error: "snoozed".into(), next: Next::Snooze(bounded(delay)) }
+    }
+
+    /// Says that a service which every event of this source needs cannot be reached.
+    ///
+    /// The event is retried as usual. The worker then starts only one of the source's events each
+    /// second, until a handler ends in any other way.
+    pub fn unreachable(error: impl Into<BoxError>) -> Self {
+        Self { error: error.into(), next: Next::Unreachable }
     }
 
     /// The result of a handler that speaks HTTP: only a 2xx is success.

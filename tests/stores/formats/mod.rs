@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use hookwell::Event;
 use hookwell::store::{
-    Ask, Change, Claim, ContentKey, Cutoff, Envelope, MemoryStore, NewEvent, Origin, Outcome,
-    Payload, Pruning, Query, Queue, Record, Report, Store, Survey, Target,
+    Ask, Change, Claim, ContentKey, Cutoff, Envelope, LeaseRequest, MemoryStore, NewEvent, Origin,
+    Outcome, Payload, Pruning, Query, Queue, Record, Report, Store, Survey, Target,
 };
 use rig::{Kind, Server};
 
@@ -84,7 +84,11 @@ async fn assert_whole(server: &Server) {
     assert_eq!(claims, [Claim::Repeat, Claim::Repeat, Claim::Repeat, Claim::New]);
     let first = store.claim_content(event("new").event.key(), content()).await.unwrap();
     assert_eq!(first, Some(("done".to_owned(), event("done").event.key())));
-    let due = store.lease(&[Ask::new(Queue::new("shop", ""), 10)], CENTURY).await.unwrap();
+    let due = store
+        .lease(&LeaseRequest::new([Ask::new(Queue::new("shop", ""), 10)], CENTURY))
+        .await
+        .unwrap()
+        .jobs;
     assert_eq!(Vec::from_iter(due.iter().map(|it| it.event.id())), ["pending", "new"]);
 
     let mut envelope = event("test").event.envelope().clone();

@@ -32,7 +32,11 @@ impl Forward {
         if let Some(signer) = &self.signer {
             sign(signer, &event, request.headers_mut())?;
         }
-        Failure::unless_success(&http::Response::from(self.target.post(request).await?))
+        match self.target.post(request).await {
+            Ok(response) => Failure::unless_success(&http::Response::from(response)),
+            Err(error) if error.is_connect() => Err(Failure::unreachable(error)),
+            Err(error) => Err(error.into()),
+        }
     }
 }
 

@@ -112,3 +112,14 @@ fn wrong_forward_headers_stop_start_up_with_the_line_and_the_fix() {
     let message = refusal(&Site::new(&format!("{SHOP}forward_headers.x-a = {{ env = 'KEY' }}")));
     assert!(message.starts_with(":6:") && message.contains("add `forward`"), "{message}");
 }
+
+#[test]
+fn a_target_that_cannot_be_reached_slows_forwarding() {
+    // The port is this test's own, and nothing listens on it.
+    let closed = tokio::net::TcpSocket::new_v4().unwrap();
+    closed.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    let site = Site::new(&format!("{SHOP}forward = 'http://{}'", closed.local_addr().unwrap()));
+    let serve = site.serve();
+    serve.send("--type a");
+    eventually(|| site.log().contains("starting one event a second"));
+}

@@ -1,4 +1,5 @@
--- ARGV, for each event: key, source, state, ttl, received, envelope, payload, and what else it has or
+-- ARGV: the earliest and the latest arrival, and the tenants as a list of texts.
+-- Then for each event: key, source, state, ttl, received, envelope, payload, and what else it has or
 -- nothing. That is a list of texts, each after its length: see `write_extras` in codec.rs.
 -- Returns the last position before the batch's own. Then, for each event whose key or former key
 -- was taken: its place in the batch, its claim, and the lease if it got one.
@@ -45,10 +46,12 @@ local function apply_extras(first, extras)
   for i = 7, #extras, 2 do take_or_park(add_job(first, extras[i], extras[i + 1])) end
 end
 
-local copies, known = {}, load_all(arguments(8))
+local copies, known = {}, load_all(arguments(8, 4))
 local position = redis.call('INCRBY', prefix .. 'position', #known) - #known
+for block = block_of(position + 1), block_of(position + #known) do widen_span(block, ARGV[1], ARGV[2]) end
+for _, tenant in ipairs(texts(ARGV[3])) do note_tenant(tenant, position + #known) end
 for n, first in ipairs(known) do
-  local key, source, state, ttl, received, envelope, payload, extras = unpack(ARGV, n * 8 - 7, n * 8)
+  local key, source, state, ttl, received, envelope, payload, extras = unpack(ARGV, n * 8 - 4, n * 8 + 3)
   extras = extras ~= '' and texts(extras)
   first = extras and extras[1] ~= '' and load(extras[1]) or first
   if first then

@@ -1,10 +1,24 @@
--- ARGV: ttl. Then for each Ask: source, consumer, most, the lane to start after, whether retries
+-- ARGV: ttl, the size above which a body is large, the room for those, the number of reports, and the
+-- reports. Then for each Ask: source, consumer, most, the lane to start after, whether retries
 -- come first, the rate's interval and burst or two zeros, the limit of a lane or zero, the number of
 -- running jobs, and each one's lane. This does what Ask::share_out and Rate do.
 
 -- See Ask::MAX_NOTICED.
 local MAX_NOTICED = 256
-local ttl, leased = tonumber(ARGV[1]), {}
+local ttl, large, room_left = tonumber(ARGV[1]), tonumber(ARGV[2]), tonumber(ARGV[3])
+local leased, lacked_room_for = {}, false
+
+-- See Leases::take_room. The size counts the headers too.
+local function take_room(job)
+  local size = redis.call('HSTRLEN', prefix .. 'payloads', job.event or job.key)
+  if size <= large then return true end
+  if size > room_left then
+    lacked_room_for = math.max(lacked_room_for or 0, size)
+    return false
+  end
+  room_left = room_left - size
+  return true
+end
 
 -- Adds the jobs of these members of a set to `jobs`, to be changed. A member that a failed
 -- script left behind is removed.
@@ -80,6 +94,7 @@ local function share_out(set, ask, most)
     end
     if #members == 0 then break end
     for _, job in ipairs(listed_jobs(set, members, {})) do
+      if not take_room(job) then return most - left end
       leased[#leased + 1] = { job, job.attempts > 0 and job.started and not job.ending }
       lease(job, ttl)
       left = left - 1
@@ -89,7 +104,11 @@ local function share_out(set, ask, most)
   return most - left
 end
 
-local i = 2
+local i = 5 + ARGV[4] * 9
+if i > 5 then
+  settle(5, i - 1)
+  flush()
+end
 while i <= #ARGV do
   local source, consumer, most, after, retries_first, interval, burst, lane_limit, running = unpack(ARGV, i, i + 8)
   local queue, pauses, stops_all = queue_name(source, consumer ~= '' and consumer), pauses_of(source, consumer)
@@ -126,4 +145,4 @@ for n, entry in ipairs(leased) do
     job.key, job.position, job.token, job.attempts, job.cause, job.reruns or 0,
   }
 end
-return reply(leased)
+return reply({ leased, lacked_room_for })

@@ -1,20 +1,35 @@
--- ARGV: the lowest and highest position, whether the newest come first, most, and then pairs of a
--- filter's name and value. Returns the records, and the position that it got to if it stopped early.
+-- ARGV: the lowest and highest position, whether the newest come first, most, the most bytes to search,
+-- and then pairs of a filter's name and value. Returns the records, and the position that it got to if it stopped early.
 -- It looks at a bounded number of events, because the server does nothing else meanwhile.
 local low, high, is_newest_first, most = tonumber(ARGV[1]), tonumber(ARGV[2]), ARGV[3] == '1', tonumber(ARGV[4])
-local filter = {}
-for i = 5, #ARGV, 2 do filter[ARGV[i]] = ARGV[i + 1] end
+local bytes_left, filter = tonumber(ARGV[5]), {}
+for i = 6, #ARGV, 2 do filter[ARGV[i]] = ARGV[i + 1] end
 
 local function has_text(key)
   local payload = get('payloads', key)
+  bytes_left = bytes_left - #(payload or '')
   return payload and payload:find(filter.body, 5 + struct.unpack('>I4', payload), true)
     or (get('queries', key) or ''):find(filter.body, 1, true)
 end
 
 -- The first members of a sorted set from `from` to `to`, in the listing's order.
-local function members(set, by, from, to)
-  if not is_newest_first then return redis.call('ZRANGE', prefix .. set, from, to, by, 'LIMIT', 0, most) end
-  return redis.call('ZRANGE', prefix .. set, to, from, by, 'REV', 'LIMIT', 0, most)
+local function members(set, by, from, to, count)
+  if not is_newest_first then return redis.call('ZRANGE', prefix .. set, from, to, by, 'LIMIT', 0, count or most) end
+  return redis.call('ZRANGE', prefix .. set, to, from, by, 'REV', 'LIMIT', 0, count or most)
+end
+
+-- Moves the start of the range past the blocks in which no event arrived within the filter's times.
+local function skip_to_the_times()
+  local since, before = minute_of(filter.since or -math.huge), minute_of(filter['until'] or math.huge)
+  local nearest = members('order', 'BYSCORE', ARGV[1], ARGV[2], 1)[1]
+  if not nearest then return end
+  local block = block_of(redis.call('ZSCORE', prefix .. 'order', nearest))
+  for _ = 1, 5000 do
+    local first, last = span_of(block)
+    if not first or first <= before and last >= since then return end
+    if is_newest_first then high = block * BLOCK - 1 else low = (block + 1) * BLOCK end
+    block = block + (is_newest_first and -1 or 1)
+  end
 end
 
 local keys = {}
@@ -27,7 +42,8 @@ elseif filter.turn_prefix then
   local to = '(' .. filter.turn_prefix .. struct.pack('>I8', high) .. HIGHEST
   for n, member in ipairs(members('by_subject', 'BYLEX', from, to)) do keys[n] = member:sub(-16) end
 else
-  keys = members('order', 'BYSCORE', ARGV[1], ARGV[2])
+  if filter.since or filter['until'] then skip_to_the_times() end
+  keys = members('order', 'BYSCORE', string.format('%.0f', low), string.format('%.0f', high))
 end
 
 -- The jobs of one event have one position.
@@ -57,6 +73,7 @@ for _, first in ipairs(firsts) do
   then
     records[#records + 1] = record(first)
   end
+  if bytes_left <= 0 then return { records, first.position } end
 end
 
 local next = false

@@ -32,20 +32,21 @@ for _, set in ipairs({ 'finished', 'emptied' }) do
   flush()
 end
 
--- Format 1 has no list of failed jobs, so all events are read if any is unfinished.
-local function list_failed()
-  local has_unfinished = false
-  local totals = redis.call('HGETALL', prefix .. 'counts')
-  for i = 1, #totals, 2 do
-    local state = totals[i]:match('^%a+')
-    has_unfinished = has_unfinished or totals[i + 1] ~= '0' and state ~= 'done' and state ~= 'ignored'
-  end
-  if not has_unfinished then return false end
+-- Format 1 has no list of failed jobs or of tenants, and no spans, so all events are read.
+local function index_events()
   local after = '(' .. (redis.call('GET', prefix .. 'migrated_to') or 0)
-  local jobs = load_all(redis.call('ZRANGEBYSCORE', prefix .. 'order', after, '+inf', 'LIMIT', 0, STEP * 4))
-  for _, job in ipairs(jobs) do
-    if job and may_have_failed(job) then write(listed, 'failed', score(job.position), job.key) end
+  local keys = redis.call('ZRANGEBYSCORE', prefix .. 'order', after, '+inf', 'LIMIT', 0, STEP * 4)
+  local jobs, envelopes, spans = load_all(keys), get_all('envelopes', keys), {}
+  for n, job in ipairs(jobs) do
+    if job then
+      if may_have_failed(job) then write(listed, 'failed', score(job.position), job.key) end
+      local tenant = envelopes[n] and cjson.decode(envelopes[n])[2]
+      if type(tenant) == 'string' then note_tenant(job.source .. '\0' .. tenant, job.position) end
+      local span = spans[block_of(job.position)] or { job.received, job.received }
+      spans[block_of(job.position)] = { math.min(span[1], job.received), math.max(span[2], job.received) }
+    end
   end
+  for block, span in pairs(spans) do widen_span(block, span[1], span[2]) end
   flush()
   if #jobs < STEP * 4 or not jobs[#jobs] then return false end
   redis.call('SET', prefix .. 'migrated_to', score(jobs[#jobs].position))
@@ -53,7 +54,7 @@ local function list_failed()
 end
 
 if not has_more and redis.call('GET', prefix .. 'format') == '1' then
-  has_more = list_failed()
+  has_more = index_events()
   if not has_more then
     redis.call('DEL', prefix .. 'migrated_to')
     redis.call('SET', prefix .. 'format', 2)

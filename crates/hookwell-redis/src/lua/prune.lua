@@ -64,5 +64,15 @@ for _, field in ipairs(redis.call('HKEYS', prefix .. 'counts')) do
   end
 end
 each_older('finished:', 2, drop_payload_unless_outlived)
-each_older('emptied:', 1, function(job) drop_event(siblings(job)) end)
+local thinned_blocks = {}
+each_older('emptied:', 1, function(job)
+  thinned_blocks[block_of(job.position)] = true
+  drop_event(siblings(job))
+end)
+for block in pairs(thinned_blocks) do
+  local left = redis.call('ZCOUNT', prefix .. 'order', score(block * BLOCK), '(' .. score((block + 1) * BLOCK))
+  if left == 0 then redis.call('HDEL', prefix .. 'spans', block) end
+end
+local oldest = redis.call('ZRANGE', prefix .. 'order', 0, 0, 'WITHSCORES')[2]
+redis.call('ZREMRANGEBYSCORE', prefix .. 'tenants', '-inf', oldest and '(' .. oldest or '+inf')
 return dropped

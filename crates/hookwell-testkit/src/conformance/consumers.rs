@@ -1,4 +1,4 @@
-use hookwell::store::{Change, Claim, Outcome, State, Target};
+use hookwell::store::{Change, Claim, LeaseRequest, Outcome, State, Target};
 
 use super::{HOUR, PASSED, Tested, about, ask, dead, event};
 
@@ -7,7 +7,8 @@ pub async fn each_consumer_has_its_own_job(store: Tested) {
     assert_eq!(store.queue_for(&event, &["ledger", "mail"]).await, Claim::New);
     assert_eq!(store.take(ask("", 9)).await.0, "");
     assert_eq!(store.guard(&event, HOUR).await, Claim::Repeat);
-    let mail = store.0.lease(&[ask("mail", 9)], HOUR).await.unwrap().remove(0);
+    let mail =
+        store.0.lease(&LeaseRequest::new([ask("mail", 9)], HOUR)).await.unwrap().jobs.remove(0);
     assert_eq!((mail.event.envelope(), mail.event.payload()), (event.envelope(), event.payload()));
     store.settle(mail.lease, dead()).await;
     store.settle(store.take(ask("ledger", 9)).await.1[0], Outcome::Done).await;

@@ -1,7 +1,9 @@
 use hookwell::Timestamp;
-use hookwell::store::{Ask, Claim, Lease, Outcome, Queue, Report, State};
+use hookwell::store::{Ask, Claim, Lease, LeaseRequest, Outcome, Queue, Report, State};
 
-use super::{HOUR, PASSED, Tested, dead, event, event_with, events, from_source, race, retry};
+use super::{
+    HOUR, PASSED, Tested, about, ask, dead, event, event_with, events, from_source, race, retry,
+};
 
 pub async fn only_the_queues_asked_for_are_leased_oldest_first(store: Tested) {
     for (id, source) in [("1", "a"), ("2", "other"), ("3", "b"), ("4", "a"), ("5", "b")] {
@@ -9,7 +11,7 @@ pub async fn only_the_queues_asked_for_are_leased_oldest_first(store: Tested) {
     }
     let lease = async |sources: &[&str], max| {
         let asks: Vec<_> = sources.iter().map(|&it| Ask::new(Queue::new(it, ""), max)).collect();
-        let leased = store.0.lease(&asks, HOUR).await.unwrap();
+        let leased = store.0.lease(&LeaseRequest::new(asks.to_vec(), HOUR)).await.unwrap().jobs;
         leased.iter().map(|it| it.event.id()).collect::<String>()
     };
     assert_eq!(lease(&[], 9).await, "");
@@ -162,4 +164,54 @@ pub async fn racing_workers_never_share_an_event(store: Tested) {
     let mut taken = taken.await.concat();
     taken.sort();
     assert_eq!(taken, events(300).iter().map(|event| event.id()).collect::<Vec<_>>());
+}
+
+pub async fn a_lease_records_the_reports_that_come_with_it(store: Tested) {
+    let all = [about("a", "1"), about("a", "2"), event("3"), event("4")];
+    store.insert(&all, None).await;
+    let (ids, leases) = store.take(ask("", 2)).await;
+    assert_eq!(ids, "13");
+
+    let mut request = LeaseRequest::new([ask("", 9)], HOUR);
+    request.reports =
+        vec![Report::new(leases[0], Outcome::Done), Report::new(leases[1], retry(HOUR))];
+    let mut jobs = store.0.lease(&request).await.unwrap().jobs;
+    assert_eq!(store.progress(&all[0]).await, (State::Done, 1));
+    assert_eq!(store.progress(&all[2]).await, (State::Pending, 1));
+
+    jobs.extend(store.lease(9, HOUR).await);
+    let mut ids: Vec<_> = jobs.iter().map(|job| job.event.id()).collect();
+    ids.sort();
+    assert_eq!(ids, ["2", "4"]);
+}
+
+pub async fn a_queue_stops_at_a_large_body_that_has_no_room(store: Tested) {
+    const LARGE: usize = 2 * LeaseRequest::LARGE_BODY;
+    let large = |id| event_with(id, |_, payload| payload.body = vec![b'x'; LARGE].into());
+    for event in [event("1"), large("2"), large("3"), event("4")] {
+        store.queue_for(&event, &["", "mail"]).await;
+    }
+    store.queue(&from_source("till", "5")).await;
+    let lease = async |consumer, room| {
+        let asks = [ask(consumer, 9), Ask::new(Queue::new("till", ""), 9)];
+        let mut request = LeaseRequest::new(asks, HOUR);
+        request.room_for_large_bodies = room;
+        let leases = store.0.lease(&request).await.unwrap();
+        (String::from_iter(leases.jobs.iter().map(|job| job.event.id())), leases.lacked_room_for)
+    };
+
+    let (ids, lacked) = lease("", 0).await;
+    // A store may count the headers too.
+    let size = lacked.filter(|size| (LARGE..LARGE + 1024).contains(size)).expect("its size");
+    assert_eq!(ids, "15");
+    assert_eq!(store.progress(&large("2")).await, (State::Pending, 0));
+    assert_eq!(lease("", size).await, ("2".into(), Some(size)));
+    assert_eq!(lease("", size).await, ("34".into(), None));
+    assert_eq!(lease("mail", 2 * size - 1).await, ("12".into(), Some(size)));
+
+    // A job that was finished, and is pending again.
+    let again = large("6");
+    store.settle(store.start(&again, HOUR).await, Outcome::Done).await;
+    store.retry(&again).await;
+    assert_eq!(lease("", 0).await, ("".into(), Some(size)));
 }

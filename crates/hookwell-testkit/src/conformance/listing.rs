@@ -1,4 +1,5 @@
-use hookwell::store::{Among, Outcome, Query, State};
+use hookwell::Event;
+use hookwell::store::{Among, Envelope, Outcome, Query, State};
 
 use super::{
     HOUR, PASSED, Tested, about, ask, dead, event, event_with, events, from_source, retry,
@@ -148,4 +149,69 @@ pub async fn hints_skip_nothing_that_meets_them(store: Tested) {
         };
         assert_eq!(store.ids(narrow).await, [odd.id()]);
     }
+}
+
+pub async fn a_listing_by_time_finds_events_that_were_stored_out_of_order(store: Tested) {
+    let wanted = ["0007", "1500", "2999"];
+    let time = event("").received_at() - HOUR;
+    let at_its_time = |it: &Event| {
+        event_with(it.id(), |envelope, _| {
+            if wanted.contains(&it.id()) {
+                envelope.received_at = time;
+            }
+        })
+    };
+    for batch in events(4200).chunks(300) {
+        store.insert(&Vec::from_iter(batch.iter().map(at_its_time)), None).await;
+    }
+    for (is_newest_first, text) in
+        [(false, None), (true, None), (false, Some("body")), (true, Some("body"))]
+    {
+        let mut query = Query::default();
+        query.is_newest_first = is_newest_first;
+        query.body_contains = text.map(Vec::from);
+        query.hints.since = Some(time);
+        query.hints.until = Some(time);
+        let mut records = crate::records(&*store.0, query).await;
+        records.retain(|record| record.envelope.received_at == time);
+        if is_newest_first {
+            records.reverse();
+        }
+        assert_eq!(Vec::from_iter(records.iter().map(|it| &it.envelope.id)), wanted);
+    }
+}
+
+pub async fn a_search_through_large_bodies_misses_none(store: Tested) {
+    for (id, text) in [("1", "needle"), ("2", ""), ("3", "needle"), ("4", "needle"), ("5", "")] {
+        let body = text.to_owned() + &" ".repeat(Query::MAX_SEARCHED_BYTES / 2);
+        store.queue(&event_with(id, |_, payload| payload.body = body.into())).await;
+    }
+    for (is_newest_first, expected) in [(false, ["1", "3", "4"]), (true, ["4", "3", "1"])] {
+        let narrow = |query: &mut Query| {
+            query.is_newest_first = is_newest_first;
+            query.body_contains = Some("needle".into());
+        };
+        assert_eq!(store.ids(narrow).await, expected);
+    }
+}
+
+pub async fn every_tenant_is_named(store: Tested) {
+    let long = "\u{e9}".repeat(300);
+    let mut owners = [("shop", "a"), ("shop", "a\0"), ("shop", ""), ("shop", &long), ("till", "a")]
+        .map(|(source, tenant)| (source.to_owned(), tenant.to_owned()));
+    store.queue(&event("no tenant")).await;
+    for (id, (source, tenant)) in
+        ["1", "2"].iter().flat_map(|id| owners.iter().map(move |it| (id, it)))
+    {
+        let owned = |envelope: &mut Envelope, _: &mut _| {
+            envelope.source.clone_from(source);
+            envelope.tenant = Some(tenant.clone());
+        };
+        store.queue(&event_with(id, owned)).await;
+    }
+    store.prune(PASSED, PASSED, 99).await;
+    let mut found = store.0.tenants().await.unwrap();
+    found.sort();
+    owners.sort();
+    assert_eq!(found, owners);
 }

@@ -20,8 +20,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hookwell::store::{
-    Ask, Change, Claim, Cutoff, Envelope, Lease, Leased, NewEvent, Origin, Outcome, Payload,
-    Pruning, Query, Queue, Record, Report, State, Store, Target,
+    Ask, Change, Claim, Cutoff, Envelope, Lease, LeaseRequest, Leased, NewEvent, Origin, Outcome,
+    Payload, Pruning, Query, Queue, Record, Report, State, Store, Target,
 };
 use hookwell::{Event, Timestamp};
 
@@ -63,6 +63,8 @@ macro_rules! store_conformance {
             leases::success_counts_under_any_lease
             leases::tokens_outlast_a_reset_of_attempts
             leases::reports_are_answered_in_order
+            leases::a_lease_records_the_reports_that_come_with_it
+            leases::a_queue_stops_at_a_large_body_that_has_no_room
             leases::racing_workers_never_share_an_event
             content::the_first_event_keeps_its_content_key
             content::a_duplicate_names_the_first_until_it_is_retried
@@ -104,6 +106,9 @@ macro_rules! store_conformance {
             listing::every_listing_can_go_from_the_newest
             listing::failed_events_are_listed_until_they_finish
             listing::hints_skip_nothing_that_meets_them
+            listing::a_listing_by_time_finds_events_that_were_stored_out_of_order
+            listing::a_search_through_large_bodies_misses_none
+            listing::every_tenant_is_named
             listing::counts_follow_every_change
             changes::retry_makes_an_event_due_again
             changes::erase_cancels_work_and_keeps_the_id
@@ -197,12 +202,12 @@ impl Tested {
     }
 
     async fn lease(&self, max: usize, ttl: Duration) -> Vec<Leased> {
-        self.0.lease(&[ask("", max)], ttl).await.unwrap()
+        self.0.lease(&LeaseRequest::new([ask("", max)], ttl)).await.unwrap().jobs
     }
 
     /// Leases for an hour, and returns the ids in one string, with the leases.
     async fn take(&self, ask: Ask) -> (String, Vec<Lease>) {
-        let leased = self.0.lease(&[ask], HOUR).await.unwrap();
+        let leased = self.0.lease(&LeaseRequest::new([ask], HOUR)).await.unwrap().jobs;
         leased.iter().map(|it| (it.event.id(), it.lease)).unzip()
     }
 

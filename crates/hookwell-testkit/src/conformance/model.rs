@@ -5,8 +5,8 @@ use std::sync::Arc;
 use fastrand::Rng;
 use hookwell::ops::Operator;
 use hookwell::store::{
-    Ask, Change, Claim, ContentKey, Lane, Lease, MemoryStore, NewEvent, Outcome, Pause, Query,
-    Queue, Record, Report, State, Target,
+    Ask, Change, Claim, ContentKey, Lane, Lease, LeaseRequest, MemoryStore, NewEvent, Outcome,
+    Pause, Query, Queue, Record, Report, State, Target,
 };
 
 use super::{HOUR, PASSED, SOURCE, Tested, dead, event, event_with, retry};
@@ -138,7 +138,8 @@ impl Player {
         }
         let ttl = self.pick(&[PASSED, HOUR, HOUR]);
         let mut told = format!("lease {asks:?} for {ttl:?}:");
-        for leased in self.store.0.lease(&asks, ttl).await.unwrap() {
+        for leased in self.store.0.lease(&LeaseRequest::new(asks.to_vec(), ttl)).await.unwrap().jobs
+        {
             told += &format!(
                 " {} {} {}",
                 leased.event.id(),

@@ -1,5 +1,5 @@
 use hookwell::Event;
-use hookwell::store::{Ask, Lane, Outcome, Pause, Queue, Rate, State};
+use hookwell::store::{Ask, Lane, LeaseRequest, Outcome, Pause, Queue, Rate, State};
 
 use super::{HOUR, PASSED, SOURCE, Tested, ask, event, event_with, events, race, retry};
 
@@ -149,7 +149,7 @@ pub async fn a_poll_finds_work_and_records_a_heartbeat(store: Tested) {
     store.settle(store.take(ask("due", 1)).await.1[0], retry(PASSED)).await;
     store.settle(store.take(ask("waiting", 1)).await.1[0], retry(HOUR)).await;
     store.take(ask("running", 1)).await;
-    store.0.lease(&[ask("expired", 1)], PASSED).await.unwrap();
+    store.0.lease(&LeaseRequest::new([ask("expired", 1)], PASSED)).await.unwrap();
     assert_eq!(
         store.0.poll(&queues, false).await.unwrap(),
         [true, true, false, false, true, false]

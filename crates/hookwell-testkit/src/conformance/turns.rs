@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
-use hookwell::store::{Ask, Change, Outcome, Queue, Report, State};
+use hookwell::store::{Ask, Change, LeaseRequest, Outcome, Queue, Report, State};
 
 use super::{HOUR, PASSED, Tested, about, ask, dead, event_with, race, retry};
 
@@ -52,7 +52,7 @@ pub async fn turns_are_apart_for_each_source_tenant_account_and_consumer(store: 
         store.queue_for(&event, &["", "mail"]).await;
     }
     let asks = [ask("", 9), ask("mail", 9), Ask::new(Queue::new("till", "mail"), 9)];
-    assert_eq!(store.0.lease(&asks, HOUR).await.unwrap().len(), 7);
+    assert_eq!(store.0.lease(&LeaseRequest::new(asks.to_vec(), HOUR)).await.unwrap().jobs.len(), 7);
 }
 
 pub async fn a_failed_job_steps_aside_unless_it_keeps_its_turn(store: Tested) {

@@ -69,7 +69,8 @@ impl Test {
         let is_expected = |value: &[u8]| self.values.iter().any(|it| it.matches(value, view));
         // A claim such as `aud` may be a list, of which one must fit.
         let is_list = matches!(self.place, Place::Claim(_)) && view.bytes(&self.place).is_none();
-        let list = is_list.then(|| json::elements(&found, 64)).flatten();
+        let list = is_list.then(|| json::elements(&found, 65)).flatten();
+        let list = list.filter(|list| list.len() <= 64);
         is_expected(&found)
             || list.into_iter().flatten().filter_map(json::scalar).any(|it| is_expected(&it))
     }

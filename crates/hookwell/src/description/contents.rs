@@ -5,10 +5,10 @@ use http::HeaderValue;
 
 use super::{Condition, Field, Place, Scheme, TimeFormat, View, time};
 use crate::event::SIMULATED;
-use crate::verify::{VerifiedEvent, json};
+use crate::verify::{Rejection, RejectionKind, VerifiedEvent, json};
 
-/// Far more than any sender puts in a batch. A longer one is stored whole, as one event.
-const MAX_BATCH: usize = 100_000;
+/// A longer batch is refused, since a store could not take it before the sender's deadline.
+const MAX_BATCH: usize = 10_000;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Identity {
@@ -172,14 +172,24 @@ impl Scheme {
     }
 
     /// The events of a batch. It is `None` if the body is to be taken whole, as one event.
-    pub(crate) fn elements<'a>(&self, body: &'a [u8]) -> Option<Vec<&'a [u8]>> {
+    pub(crate) fn elements<'a>(&self, body: &'a [u8]) -> Result<Option<Vec<&'a [u8]>>, Rejection> {
+        match self.first_elements(body, MAX_BATCH + 1) {
+            Some(elements) if elements.len() > MAX_BATCH => {
+                let detail = format!("the batch has over {MAX_BATCH} events");
+                Err(Rejection::new(RejectionKind::BodyTooLarge, detail))
+            }
+            elements => Ok(elements),
+        }
+    }
+
+    fn first_elements<'a>(&self, body: &'a [u8], max: usize) -> Option<Vec<&'a [u8]>> {
         if !self.is_batched() {
             return None;
         }
         let (array, inner) = self.batch_paths();
         let array = array.map_or(Some(body), |path| json::raw_field(body, path))?;
-        let lines = || json::objects(array, MAX_BATCH).filter(|_| self.json_lines);
-        let elements = json::elements(array, MAX_BATCH).or_else(lines)?;
+        let lines = || json::objects(array, max).filter(|_| self.json_lines);
+        let elements = json::elements(array, max).or_else(lines)?;
         let event = |it| inner.and_then(|path| json::raw_field(it, path)).unwrap_or(it);
         Some(elements.into_iter().map(event).collect())
     }

@@ -7,8 +7,10 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use futures_util::FutureExt;
+use futures_util::future::OptionFuture;
+use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, timeout_at};
-use tracing::Instrument;
+use tracing::{Instrument, Span};
 
 use super::{Busy, Inbox};
 use crate::lock;
@@ -94,20 +96,20 @@ impl Attempt {
         report
     }
 
-    /// Tells the store, and keeps trying even if the returned future is dropped.
-    pub(crate) fn record(self, mut report: Report) -> impl Future<Output = ()> + Send + use<> {
+    /// Ends the attempt. The store gets `report` whatever becomes of the result.
+    pub(crate) fn end(self, mut report: Report) -> Unrecorded {
         if let Outcome::Retry { error, .. } | Outcome::Dead { error } = &mut report.outcome {
             *error = cut(error, 2048).to_owned();
         }
-        let runtime = self.inbox.shared.runtime.clone();
-        runtime.spawn(self.send(report).in_current_span()).map(drop)
+        Unrecorded { attempt: Some(self), report, span: Span::current() }
     }
 
     async fn send(self, report: Report) {
         let mut pause = Duration::from_millis(100);
         while let Err(error) = self.inbox.shared.reports.submit(report.clone()).await {
             tracing::warn!(error = &*loggable(&error.to_string()), "could not record an outcome");
-            // An expired lease brings the event back, as a failure would. Success has no stand-in.
+            // Once the lease has expired the job is pending again, much as this report would leave it.
+            // A success must still be recorded, or the job would be handled twice.
             if report.outcome != Outcome::Done && self.term.asked_at.elapsed() > self.term.lease() {
                 return;
             }
@@ -124,6 +126,42 @@ impl Drop for Attempt {
             Some(count) if *count > 1 => *count -= 1,
             _ => drop(by_event.remove(&self.lease.key)),
         }
+    }
+}
+
+/// A report that the store does not have yet. Dropping it sends it in the background.
+pub(crate) struct Unrecorded {
+    /// `None` once the report has been recorded, or handed to a task.
+    attempt: Option<Attempt>,
+    report: Report,
+    span: Span,
+}
+
+impl Unrecorded {
+    pub(crate) fn report(&self) -> &Report {
+        &self.report
+    }
+
+    /// Sends the report, and keeps trying even if the returned future is dropped.
+    pub(crate) fn record(mut self) -> impl Future<Output = ()> + Send + use<> {
+        OptionFuture::from(self.spawn()).map(drop)
+    }
+
+    /// The store has had the report from another call.
+    pub(crate) fn mark_recorded(mut self) {
+        self.attempt = None;
+    }
+
+    fn spawn(&mut self) -> Option<JoinHandle<()>> {
+        let attempt = self.attempt.take()?;
+        let runtime = attempt.inbox.shared.runtime.clone();
+        Some(runtime.spawn(attempt.send(self.report.clone()).instrument(self.span.clone())))
+    }
+}
+
+impl Drop for Unrecorded {
+    fn drop(&mut self) {
+        self.spawn();
     }
 }
 

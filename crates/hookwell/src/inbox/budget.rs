@@ -6,11 +6,21 @@ use std::sync::{Arc, Mutex};
 use tokio::sync::oneshot;
 
 use crate::lock;
+use crate::store::NewEvent;
 use crate::verify::{Rejection, RejectionKind};
 
 /// With the default limits, the quarter that larger bodies leave is enough for every request to have
 /// one of this size.
 const SMALL_BODY: usize = 16 << 10;
+
+/// Roughly the memory that an event takes beside its body. In a batch of small events, that is
+/// nearly all of it.
+fn overhead(new: &NewEvent) -> usize {
+    let payload = new.event.payload();
+    let headers =
+        payload.headers.iter().map(|(name, value)| name.as_str().len() + value.len() + 128);
+    (2 << 10) + headers.sum::<usize>() + payload.query.as_ref().map_or(0, String::len)
+}
 
 /// A receiver's limits on its source's budget.
 #[derive(Clone, Copy)]
@@ -116,6 +126,14 @@ impl Charge {
         if bytes > self.bytes { self.add(bytes - self.bytes) } else { Ok(()) }
     }
 
+    /// Adds the overhead of each event of a batch but the first, which has the request's own place.
+    /// The share stops at the most that one request can have, so that any batch can pass alone.
+    pub(crate) fn add_batch(&mut self, events: &[NewEvent]) -> Result<(), Rejection> {
+        let [first, _, ..] = events else { return Ok(()) };
+        let wanted = self.bytes.saturating_add(overhead(first).saturating_mul(events.len() - 1));
+        self.raise_to(wanted.min(self.limits.bytes_for_large_bodies))
+    }
+
     /// Waits for more of an unverified body. It fails if another request needs the room meanwhile.
     pub(crate) async fn or_give_way<T>(
         &mut self,
@@ -151,8 +169,9 @@ impl Charge {
     }
 
     /// Makes this the share of a delivery that has been answered and is held for the store. That
-    /// takes no request's place, and `overhead` more bytes. It fails if those do not fit.
-    pub(crate) fn hold(&mut self, overhead: usize) -> Result<(), Rejection> {
+    /// takes no request's place, so its `first` event's overhead counts too. It fails if that does not fit.
+    pub(crate) fn hold(&mut self, first: &NewEvent) -> Result<(), Rejection> {
+        let overhead = overhead(first);
         let mut usage = lock(&self.budget.0);
         usage.take_bytes(overhead, self.limits.bytes_for_large_bodies)?;
         self.bytes += overhead;

@@ -15,8 +15,6 @@ use crate::store::{EventKey, NewEvent, StoreErrorKind};
 use crate::text::loggable;
 use crate::{Event, lock, measure};
 
-/// Roughly what a held event takes in memory beside its body.
-const OVERHEAD: usize = 2 << 10;
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(500);
 const AT_ONCE: usize = 512;
 
@@ -44,12 +42,8 @@ struct HeldEvent {
 impl Inbox {
     /// Stores the events of one request as soon as the store takes them, if they fit its budget.
     pub(crate) fn hold(&self, events: Vec<NewEvent>, mut charge: Charge) {
-        let payload_bytes = |new: &NewEvent| {
-            let payload = new.event.payload();
-            payload.header_lines().len() + payload.query.as_ref().map_or(0, String::len)
-        };
         let Some(first) = events.first() else { return };
-        if let Err(full) = charge.hold(events.len() * (OVERHEAD + payload_bytes(first))) {
+        if let Err(full) = charge.hold(first) {
             log(&first.event, &format!("could not hold an event until the store is back: {full}"));
             return;
         }

@@ -8,6 +8,7 @@ mod gauges;
 mod held;
 mod import;
 mod key_set;
+mod large_bodies;
 mod prune;
 mod refusals;
 mod retention;
@@ -26,7 +27,7 @@ use tokio::sync::{Notify, watch};
 use tokio::task::{AbortHandle, JoinSet};
 
 use self::attempt::Attempts;
-pub(crate) use self::attempt::{Attempt, Cut, Term};
+pub(crate) use self::attempt::{Attempt, Cut, Term, Unrecorded};
 use self::batch::Writes;
 pub(crate) use self::budget::{Budget, Charge, Limits};
 use self::figures::Figures;
@@ -34,6 +35,7 @@ use self::held::Held;
 pub(crate) use self::held::delivery_id;
 pub use self::import::Import;
 pub(crate) use self::key_set::KeySet;
+pub(crate) use self::large_bodies::{LargeBodies, Room};
 use self::refusals::Refusals;
 pub(crate) use self::routing::Routing;
 pub(crate) use self::wake::Subscription;
@@ -65,6 +67,7 @@ struct Shared {
     busy: watch::Sender<()>,
     wakers: Wakers,
     held: Held,
+    large_bodies: LargeBodies,
     refusals: Refusals,
     figures: Figures,
     /// The settings of the builder.
@@ -104,6 +107,7 @@ impl Inbox {
             store: Box::new(store),
             clock: Box::new(SystemClock),
             retention: Retention::default(),
+            max_large_bodies: large_bodies::DEFAULT_BYTES,
         }
     }
 
@@ -180,6 +184,10 @@ impl Inbox {
         task
     }
 
+    pub(crate) fn large_bodies(&self) -> &LargeBodies {
+        &self.shared.large_bodies
+    }
+
     pub(crate) fn now(&self) -> Timestamp {
         self.shared.clock.now()
     }
@@ -210,6 +218,7 @@ pub struct InboxBuilder {
     store: Box<dyn Store>,
     clock: Box<dyn Clock>,
     retention: Retention,
+    max_large_bodies: usize,
 }
 
 impl InboxBuilder {
@@ -241,6 +250,16 @@ impl InboxBuilder {
         self
     }
 
+    /// How many bytes of bodies over 256 KiB all of this inbox's workers hold at one time.
+    /// Default: 64 MiB.
+    ///
+    /// A job whose body does not fit stays pending until handlers have ended, and so do the jobs
+    /// behind it in its queue. A body that is larger than the whole limit is handled alone.
+    pub fn max_large_bodies(mut self, bytes: usize) -> Self {
+        self.max_large_bodies = bytes;
+        self
+    }
+
     /// The clock that signatures and tokens are checked against. A store has its own.
     pub fn clock(mut self, clock: impl Clock) -> Self {
         self.clock = Box::new(clock);
@@ -253,7 +272,7 @@ impl InboxBuilder {
     ///
     /// Outside a Tokio runtime.
     pub fn start(self) -> Inbox {
-        let Self { store, clock, retention } = self;
+        let Self { store, clock, retention, max_large_bodies } = self;
         let shared = Arc::new(Shared {
             store,
             clock,
@@ -263,6 +282,7 @@ impl InboxBuilder {
             busy: watch::Sender::new(()),
             wakers: Wakers::default(),
             held: Held::default(),
+            large_bodies: LargeBodies::new(max_large_bodies),
             refusals: Refusals::default(),
             figures: Figures::default(),
             retention,

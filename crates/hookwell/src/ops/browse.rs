@@ -8,10 +8,7 @@ use tokio::time::Instant;
 
 use super::{Filter, Operator};
 use crate::Timestamp;
-use crate::store::{Among, EventKey, Query, Record, State, StoreError};
-
-/// The most sources and tenants under which an id is looked up. Beyond them it takes a scan.
-const MAX_OWNERS: usize = 5_000;
+use crate::store::{Among, Query, Record, State, StoreError};
 
 /// What [`Operator::browse`] found.
 #[derive(Clone, Debug, Serialize)]
@@ -38,12 +35,8 @@ impl Operator<'_> {
         let (began, mut events) = (Instant::now(), Vec::new());
         // One more than is shown, to know whether there is a next page.
         let mut query = Query { is_newest_first: true, after, max: max + 1, ..filter.query() };
-        if query.among == Among::All && filter.state == Some(State::Dead) {
+        if query.among == Among::All && filter.id.is_none() && filter.state == Some(State::Dead) {
             query.among = Among::Failed;
-        } else if let Some(id) = filter.id.as_ref().filter(|_| query.among == Among::All) {
-            let found: Vec<_> =
-                self.with_id(id, filter).await?.iter().map(|it| it.envelope.key()).collect();
-            query.among = if found.is_empty() { Among::All } else { Among::Keys(found) };
         }
         loop {
             let page = self.page(&query, filter).await?;
@@ -87,21 +80,5 @@ impl Operator<'_> {
             false => filter.subject = query.subject,
         }
         Ok(filter)
-    }
-
-    /// The events with this id in the filter's source and tenant, or in any that the store knows.
-    async fn with_id(self, id: &str, filter: &Filter) -> Result<Vec<Record>, StoreError> {
-        let sources = self.sources().await?.into_iter();
-        let mut owners: Vec<_> = sources.map(|source| (source, filter.tenant.clone())).collect();
-        if filter.tenant.is_none() {
-            owners.extend(self.keys().await?.into_iter().map(|key| (key.source, key.tenant)));
-        }
-        owners.retain(|(source, _)| filter.source.as_ref().is_none_or(|it| it == source));
-        let key = |(source, tenant): &(String, Option<String>)| {
-            EventKey::new(source, tenant.as_deref(), id)
-        };
-        let keys: BTreeSet<_> = owners.iter().take(MAX_OWNERS).map(key).collect();
-        let keys = keys.into_iter().flat_map(|key| [key, key.for_test()]).collect();
-        Ok(self.store.list(&Query { among: Among::Keys(keys), ..Query::default() }).await?.records)
     }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 use super::{Filter, Operator};
-use crate::store::{Attempt, EventKey, Page, Payload, Query, Record, StoreError};
+use crate::store::{Among, Attempt, EventKey, Page, Payload, Query, Record, StoreError};
 
 impl<'a> Operator<'a> {
     /// The events that match, oldest first, a page at a time.
@@ -52,7 +52,14 @@ impl<'a> Operator<'a> {
 
     /// One page of `query`, with only the events that meet every condition of `filter`.
     pub(super) async fn page(self, query: &Query, filter: &Filter) -> Result<Page, StoreError> {
-        let mut page = self.store.list(query).await?;
+        let mut page = match (&query.among, &filter.id) {
+            (Among::All, Some(id)) => {
+                let found = self.with_id(id, filter).await?;
+                let keys = found.iter().map(|record| record.envelope.key()).collect();
+                self.store.list(&Query { among: Among::Keys(keys), ..query.clone() }).await?
+            }
+            _ => self.store.list(query).await?,
+        };
         page.records.retain(|record| filter.admits(record));
         if filter.text.as_deref() != filter.plain_text() {
             for record in std::mem::take(&mut page.records) {
@@ -60,6 +67,32 @@ impl<'a> Operator<'a> {
             }
         }
         Ok(page)
+    }
+
+    /// The events with this id in the filter's source and tenant, or else in any. An event's key is a
+    /// hash of all three, so this tries the key for each source and tenant that the store has.
+    pub(super) async fn with_id(
+        self,
+        id: &str,
+        filter: &Filter,
+    ) -> Result<Vec<Record>, StoreError> {
+        let sources = self.store.survey().await?.sources.into_keys();
+        let mut owners: Vec<_> = sources.map(|source| (source, filter.tenant.clone())).collect();
+        if filter.tenant.is_none() {
+            let tenants = self.store.tenants().await?;
+            owners.extend(tenants.into_iter().map(|(source, tenant)| (source, Some(tenant))));
+        }
+        owners.retain(|(source, _)| filter.source.as_ref().is_none_or(|it| it == source));
+
+        let mut found = Vec::new();
+        for owners in owners.chunks(500) {
+            let keys =
+                owners.iter().map(|(source, tenant)| EventKey::new(source, tenant.as_deref(), id));
+            let keys: Vec<_> = keys.flat_map(|key| [key, key.for_test()]).collect();
+            let query = Query { max: keys.len(), among: Among::Keys(keys), ..Query::default() };
+            found.extend(self.store.list(&query).await?.records);
+        }
+        Ok(found)
     }
 
     async fn matching(self, key: EventKey, filter: &Filter) -> Result<Option<Record>, StoreError> {

@@ -35,7 +35,8 @@ impl Sender {
         }
 
         let whole = request.body.clone();
-        let elements = scheme.elements(&whole).filter(|_| scheme.proves_each_element());
+        let elements =
+            scheme.elements(&whole).unwrap_or_default().filter(|_| scheme.proves_each_element());
         let Some(elements) = elements else {
             return self.prove_one(&mut request, &keys, now).map(|()| request.into_request());
         };

@@ -251,7 +251,7 @@ where
     });
     measure::attempt(&event, outcome.state().as_str(), began.elapsed());
     let report = attempt.report(outcome, cut.as_ref());
-    Ok(Handled { response, recorded: Box::pin(attempt.record(report)) })
+    Ok(Handled { response, recorded: Box::pin(attempt.end(report).record()) })
 }
 
 fn verified_request(mut head: Parts, body: Bytes, event: Event) -> Request<Bytes> {

@@ -136,12 +136,14 @@ impl Receiver {
             claimant = self.claimant(request, Lookup::Fresh, deadline).await?;
             verified = self.verify_arrival(&claimant, request.delivery(&body), deadline).await;
         }
-        if let Ok(Verified::Events(Intake { events, .. })) = &verified
-            && (request.head.headers.contains_key(CONTENT_ENCODING)
-                || encoding::looks_compressed(&body))
-        {
-            let inflated_bytes = events.iter().map(|new| new.event.body().len()).sum::<usize>();
-            charge.raise_to(inflated_bytes.min(limit))?;
+        if let Ok(Verified::Events(Intake { events, .. })) = &verified {
+            let is_compressed = request.head.headers.contains_key(CONTENT_ENCODING)
+                || encoding::looks_compressed(&body);
+            if is_compressed {
+                let inflated_bytes = events.iter().map(|new| new.event.body().len()).sum::<usize>();
+                charge.raise_to(inflated_bytes.min(limit))?;
+            }
+            charge.add_batch(events)?;
         }
         Ok((verified?, charge))
     }

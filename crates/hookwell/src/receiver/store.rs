@@ -12,8 +12,11 @@ use super::intake::Arrival;
 use super::{Receiver, log_claim};
 use crate::Inbox;
 use crate::inbox::Charge;
-use crate::store::{Claim, NewEvent, StoreErrorKind};
+use crate::store::{Claim, NewEvent, StoreError, StoreErrorKind};
 use crate::verify::Rejection;
+
+/// A long batch is queued for the store in parts, so that other requests wait for one part only.
+const QUEUED_AT_ONCE: usize = 500;
 
 impl Receiver {
     pub(super) async fn store<B: Body>(
@@ -38,7 +41,14 @@ impl Receiver {
         let inbox = &self.0.inbox;
         let mut unstored = Unstored { inbox, events, charge: Some(charge), is_held_on_drop };
 
-        let inserts = try_join_all(unstored.events.iter().map(|new| inbox.insert(new.clone())));
+        let inserts = async {
+            let mut claims = Vec::with_capacity(unstored.events.len());
+            for part in unstored.events.chunks(QUEUED_AT_ONCE) {
+                claims
+                    .extend(try_join_all(part.iter().map(|new| inbox.insert(new.clone()))).await?);
+            }
+            Ok::<_, StoreError>(claims)
+        };
         let claims = deadline.bound("the store", inserts).await?.map_err(|error| {
             // The store would refuse the same events again.
             unstored.is_held_on_drop &= error.kind() != StoreErrorKind::Refused;

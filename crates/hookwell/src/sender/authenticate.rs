@@ -125,11 +125,10 @@ impl Sender {
             Proof::Jwt | Proof::Jws => self.prove_by_jwt(keys, delivery, view),
             Proof::DangerouslyUnverified => Ok(Authentic::default()),
         };
-        let Some(Some(elements)) =
-            scheme.proves_each_element().then(|| scheme.elements(delivery.body()))
-        else {
+        if !scheme.proves_each_element() {
             return prove(&view);
-        };
+        }
+        let Some(elements) = scheme.elements(delivery.body())? else { return prove(&view) };
         let last =
             elements.into_iter().try_fold(None, |_, element| prove(&view.of(element)).map(Some))?;
         last.ok_or_else(|| missing(&self.0.proof_places[0]))
@@ -137,7 +136,7 @@ impl Sender {
 
     pub(super) fn check_requirements(&self, view: &View<'_>) -> Result<(), Rejection> {
         let scheme = self.scheme();
-        let elements = scheme.elements(view.body()).unwrap_or_else(|| vec![view.body()]);
+        let elements = scheme.elements(view.body())?.unwrap_or_else(|| vec![view.body()]);
         let outer = scheme.outer(view.body());
         for element in elements {
             let view = view.of_element(element, &outer);

@@ -7,7 +7,7 @@ use http::header::CONTENT_TYPE;
 use super::authenticate::Authentic;
 use super::{Sender, twilio};
 use crate::description::{Place, Scheme, Special, View};
-use crate::verify::{Delivery, VerifiedEvent, form, json};
+use crate::verify::{Delivery, Rejection, VerifiedEvent, form, json};
 
 impl Sender {
     /// `view` shows the request's [content](Authentic::content).
@@ -16,7 +16,7 @@ impl Sender {
         sent: &Delivery<'_>,
         authentic: &Authentic<'_>,
         view: &View<'_>,
-    ) -> Vec<VerifiedEvent> {
+    ) -> Result<Vec<VerifiedEvent>, Rejection> {
         let (scheme, content) = (self.scheme(), authentic.content(sent));
         let former_id = authentic.inflated.as_ref().map(|_| self.id_before_inflating(sent));
         let (signed_query, mut request_hash) = (scheme.signed_query(sent), None);
@@ -39,13 +39,14 @@ impl Sender {
             event
         };
 
-        let Some(elements) = scheme.elements(content) else {
-            return vec![event_in(0, view, content.clone())];
+        let Some(elements) = scheme.elements(content)? else {
+            return Ok(vec![event_in(0, view, content.clone())]);
         };
         let outer = scheme.outer(content);
-        let each = elements.into_iter().enumerate();
-        each.map(|(index, it)| event_in(index, &view.of_element(it, &outer), content.slice_ref(it)))
-            .collect()
+        let events = elements.into_iter().enumerate().map(|(index, element)| {
+            event_in(index, &view.of_element(element, &outer), content.slice_ref(element))
+        });
+        Ok(events.collect())
     }
 
     /// A token or a signature in the body is left out, like one in a header.

@@ -71,7 +71,7 @@ impl Sender {
             return Ok(None);
         }
         // A longer batch holds events, which an answer to its first element would lose.
-        let view = match scheme.elements(view.body()).as_deref() {
+        let view = match scheme.elements(view.body())?.as_deref() {
             Some([only]) => &view.of(only),
             Some([_, _, ..]) => return Ok(None),
             _ => view,

@@ -205,7 +205,7 @@ impl Sender {
             let view = authentic.view(self, delivery);
             Ok(match self.answer_signed(delivery, &view, authentic.key)? {
                 Some((reply, visit)) => (Verdict::Reply(reply), visit),
-                None => (Verdict::Events(self.events(delivery, &authentic, &view)), None),
+                None => (Verdict::Events(self.events(delivery, &authentic, &view)?), None),
             })
         })
     }

@@ -133,7 +133,7 @@ pub(super) fn vouched_for(
 ) -> Option<Key> {
     let [Material::Root(root)] = &root.materials[..] else { return None };
     let [leaf_mark, intermediate_mark] = scheme.certificate_marks.as_ref()?;
-    let chain = json::elements(json::raw_field(header, "x5c")?, 3)?;
+    let chain = json::elements(json::raw_field(header, "x5c")?, 4).filter(|it| it.len() <= 3)?;
     let der = |index: usize| {
         Some(CertificateDer::from(BASE64.decode(json::scalar(chain.get(index)?)?).ok()?))
     };

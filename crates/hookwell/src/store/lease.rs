@@ -1,9 +1,60 @@
 //! What a worker asks of a store, which jobs it gets, and its right to them.
 
 use std::ops::Bound::{self, Excluded, Unbounded};
+use std::time::Duration;
 
-use super::{Cause, EventKey, Lane, Pause, Queue, Rate};
+use super::{Cause, EventKey, Lane, Pause, Queue, Rate, Report};
 use crate::Event;
+
+/// One call of [`Store::lease`](super::Store::lease).
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct LeaseRequest {
+    /// The jobs that are wanted. No queue is asked for twice.
+    pub asks: Vec<Ask>,
+    /// How long each lease lasts.
+    pub ttl: Duration,
+    /// Attempts that have just ended. They come with the request so that one sync can serve both.
+    pub reports: Vec<Report>,
+    /// The most bytes that the [large](Self::LARGE_BODY) bodies of the leased jobs may add up to.
+    pub room_for_large_bodies: usize,
+}
+
+impl LeaseRequest {
+    /// A body of more bytes than this is large. A worker's number of slots bounds the others.
+    pub const LARGE_BODY: usize = 256 << 10;
+
+    /// A request with no reports, and room for any bodies.
+    pub fn new(asks: impl Into<Vec<Ask>>, ttl: Duration) -> Self {
+        Self { asks: asks.into(), ttl, reports: Vec::new(), room_for_large_bodies: usize::MAX }
+    }
+}
+
+/// What a store answers to a [`LeaseRequest`].
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Leases {
+    /// The jobs that were leased.
+    pub jobs: Vec<Leased>,
+    /// The size of the largest body that stopped a queue because there was no room for it.
+    pub lacked_room_for: Option<usize>,
+}
+
+impl Leases {
+    /// Whether a job with a body of `size` bytes may be leased. If the body is large, this takes its
+    /// size from `room`, or else notes that it did not fit.
+    pub fn take_room(&mut self, room: &mut usize, size: usize) -> bool {
+        if size <= LeaseRequest::LARGE_BODY {
+            return true;
+        }
+        if size > *room {
+            self.lacked_room_for = self.lacked_room_for.max(Some(size));
+            return false;
+        }
+        *room -= size;
+        true
+    }
+}
 
 /// A worker's request for jobs of one queue.
 #[derive(Clone, Debug)]

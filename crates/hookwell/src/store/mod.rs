@@ -56,7 +56,7 @@ pub use self::figure::{Figure, FigureKind};
 pub use self::insert::{Claim, NewEvent};
 pub use self::job::{Attempt, Cause, Ending, Job, State};
 pub use self::key::{ContentKey, EventKey, Turn};
-pub use self::lease::{Ask, Lease, Leased, ReadyJobs};
+pub use self::lease::{Ask, Lease, LeaseRequest, Leased, Leases, ReadyJobs};
 pub use self::memory::MemoryStore;
 pub use self::query::{Among, Count, Hints, Page, Query};
 pub use self::queue::{Lane, Pause, Queue, Rate};
@@ -106,14 +106,18 @@ pub trait Store: Send + Sync + 'static {
     /// With `is_heartbeat`, it also records the time as each queue's [last worker](Survey::workers).
     async fn poll(&self, queues: &[Queue], is_heartbeat: bool) -> Result<Vec<bool>, StoreError>;
 
-    /// Leases ready jobs for `ttl`, and counts an attempt on each. No queue is asked for twice.
+    /// Leases ready jobs, and counts an attempt on each.
     ///
     /// For each ask, up to [`Ask::MAX_NOTICED`] timed jobs that are due first take their turns, oldest
-    /// event first. The jobs are then those that [`Ask::share_out`] picks, in that order. The
-    /// attempt before each goes into its job's [history](Self::earlier_attempts).
+    /// event first. The jobs are then those that [`Ask::share_out`] picks, in that order, up to the
+    /// first whose body [has no room](Leases::take_room). The attempt before each goes into its
+    /// job's [history](Self::earlier_attempts).
+    ///
+    /// It also records the request's reports, as [`settle`](Self::settle) does. A job that those
+    /// make ready may be left for the next call.
     ///
     /// Two live leases on one job run its handler twice.
-    async fn lease(&self, asks: &[Ask], ttl: Duration) -> Result<Vec<Leased>, StoreError>;
+    async fn lease(&self, request: &LeaseRequest) -> Result<Leases, StoreError>;
 
     /// Records how attempts ended, and returns for each whether it changed the job. No job appears
     /// twice in one call.
@@ -142,6 +146,10 @@ pub trait Store: Send + Sync + 'static {
     /// The store's time, what is known of its clock, its sources, pauses and workers. It must not
     /// take a scan of the events.
     async fn survey(&self) -> Result<Survey, StoreError>;
+
+    /// Each source and tenant that has an event, in any order. It may name some that no longer have
+    /// one. It must not take a scan of the events, since it serves to look an id up.
+    async fn tenants(&self) -> Result<Vec<(String, String)>, StoreError>;
 
     /// Records the parts of a source's retention that are `Some`, and leaves the others.
     async fn set_retention(&self, source: &str, retention: Retention) -> Result<(), StoreError>;
@@ -212,8 +220,8 @@ impl<S: Store + ?Sized> Store for Arc<S> {
         (**self).poll(queues, is_heartbeat).await
     }
 
-    async fn lease(&self, asks: &[Ask], ttl: Duration) -> Result<Vec<Leased>, StoreError> {
-        (**self).lease(asks, ttl).await
+    async fn lease(&self, request: &LeaseRequest) -> Result<Leases, StoreError> {
+        (**self).lease(request).await
     }
 
     async fn settle(&self, reports: &[Report]) -> Result<Vec<bool>, StoreError> {
@@ -230,6 +238,10 @@ impl<S: Store + ?Sized> Store for Arc<S> {
 
     async fn survey(&self) -> Result<Survey, StoreError> {
         (**self).survey().await
+    }
+
+    async fn tenants(&self) -> Result<Vec<(String, String)>, StoreError> {
+        (**self).tenants().await
     }
 
     async fn set_retention(&self, source: &str, retention: Retention) -> Result<(), StoreError> {

@@ -47,6 +47,10 @@ impl Default for Query {
 }
 
 impl Query {
+    /// A page of a search for [text](Self::body_contains) ends with the event that takes the bytes
+    /// which it has read past this number. A store may do nothing else while it reads.
+    pub const MAX_SEARCHED_BYTES: usize = 8 << 20;
+
     /// The positions that are left to list.
     pub fn positions(&self) -> RangeInclusive<u64> {
         const HIGHEST: u64 = 1 << 53;
@@ -97,6 +101,8 @@ pub enum Among {
 }
 
 /// Conditions by which a store may skip events, to look at more of them in the same time.
+///
+/// With a time among them, a store should pass over a long run of events outside it in one page.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Hints {

@@ -12,14 +12,22 @@ use crate::store::{self, Ending, Leased, Outcome, Report};
 use crate::text::loggable;
 use crate::{Failure, measure};
 
+/// How an attempt ended.
+pub(super) struct Dispatched {
+    pub(super) report: Report,
+    /// The handler returned [`Failure::unreachable`].
+    pub(super) is_unreachable: bool,
+}
+
 impl Worker {
     pub(super) async fn dispatch(
         &self,
         Leased { event, lease, interrupted }: Leased,
         attempt: &Attempt,
         content: ContentCheck,
-    ) -> Report {
+    ) -> Dispatched {
         let began = Instant::now();
+        let mut is_unreachable = false;
         let failed = |failure: Failure| self.after_failure(&failure, lease.attempt);
         let mut report = match self.routes.find(&event) {
             Some(Action::Ignore) => attempt.report(Outcome::Ignored, None),
@@ -35,7 +43,11 @@ impl Worker {
                     }
                 };
                 match attempt.run(handle).await {
-                    Ok(result) => attempt.report(result.unwrap_or_else(failed), None),
+                    Ok(Ok(outcome)) => attempt.report(outcome, None),
+                    Ok(Err::<_, Failure>(failure)) => {
+                        is_unreachable = matches!(failure.next, Next::Unreachable);
+                        attempt.report(failed(failure), None)
+                    }
                     Err(cut) => attempt.report(failed(cut.to_string().into()), Some(&cut)),
                 }
             }
@@ -54,7 +66,7 @@ impl Worker {
             self.inbox.tally(event.source(), Tallied::Failure);
         }
         measure::attempt(&event, outcome, began.elapsed());
-        report
+        Dispatched { report, is_unreachable }
     }
 
     /// Whether to count this lease as the failure of the attempt before it, and run nothing.
@@ -74,6 +86,7 @@ impl Worker {
             _ if attempt >= self.backoff.max_attempts => Outcome::Dead { error },
             Next::Never => Outcome::Dead { error },
             Next::After(after) => Outcome::Retry { after, error },
+            Next::Unreachable => Outcome::Retry { after: self.backoff.delay_after(attempt), error },
             Next::BackOff(at_least) => {
                 Outcome::Retry { after: self.backoff.delay_after(attempt).max(at_least), error }
             }

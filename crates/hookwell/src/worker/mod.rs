@@ -3,6 +3,7 @@
 mod backoff;
 mod content;
 mod dispatch;
+mod room;
 mod rotation;
 mod routes;
 mod rules;

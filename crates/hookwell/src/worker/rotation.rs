@@ -1,11 +1,15 @@
 //! Which of a worker's queues get its free slots.
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use tokio::time::Instant;
 
 use super::Worker;
 use crate::store::{Ask, Lane, Leased, Queue};
+
+/// How often a queue starts a job while its handler's service cannot be reached.
+const PROBE_INTERVAL: Duration = Duration::from_secs(1);
 
 /// A worker's queues, each named by its index.
 pub(super) struct Rotation {
@@ -13,7 +17,7 @@ pub(super) struct Rotation {
     places: Vec<Place>,
     /// The queues that may have work, in the order in which they get slots.
     awake: VecDeque<usize>,
-    /// When queues with a rate may start their next job.
+    /// When queues that have a rate, or are probing, may start their next job.
     alarms: Vec<(Instant, usize)>,
 }
 
@@ -24,6 +28,8 @@ struct Place {
     is_awake: bool,
     /// The last ask got a job.
     had_work: bool,
+    /// Set while its handler's service cannot be reached: when it may start one more job.
+    next_probe: Option<Instant>,
 }
 
 impl Rotation {
@@ -33,7 +39,7 @@ impl Rotation {
             let queue = Queue::new(source, worker.consumer.as_deref().unwrap_or_default());
             let ask =
                 Ask { rate, lane_limit: worker.concurrency_per_account, ..Ask::new(queue, 0) };
-            Place { ask, asks_so_far: 0, is_awake: false, had_work: false }
+            Place { ask, asks_so_far: 0, is_awake: false, had_work: false, next_probe: None }
         };
         let places = worker.routes.sources().into_iter().map(place).collect();
         Self { places, awake: VecDeque::new(), alarms: Vec::new() }
@@ -67,6 +73,15 @@ impl Rotation {
         let now = Instant::now();
         let rung: Vec<_> = self.alarms.extract_if(.., |(time, _)| *time <= now).collect();
         rung.into_iter().for_each(|(_, index)| self.wake(index));
+        for index in std::mem::take(&mut self.awake) {
+            match self.places[index].next_probe {
+                Some(time) if time > now => {
+                    self.places[index].is_awake = false;
+                    self.set_alarm(index, time);
+                }
+                _ => self.awake.push_back(index),
+            }
+        }
 
         let count = slots.min(self.awake.len());
         let ask = |(nth, index): (usize, usize)| {
@@ -75,7 +90,11 @@ impl Rotation {
             place.asks_so_far += 1;
             // Plain alternation would give each of two lanes the same kind of job every time.
             let retries_first = place.asks_so_far.count_ones().is_multiple_of(2);
-            let max = slots / count + usize::from(nth < slots % count);
+            let mut max = slots / count + usize::from(nth < slots % count);
+            if let Some(next_probe) = &mut place.next_probe {
+                *next_probe = now + PROBE_INTERVAL;
+                max = 1;
+            }
             Ask { max, retries_first, ..place.ask.clone() }
         };
         self.awake.drain(..count).enumerate().map(ask).collect()
@@ -93,8 +112,35 @@ impl Rotation {
         if count == ask.max {
             self.wake(index);
         } else if let Some(rate) = ask.rate.filter(|_| had_work || count > 0) {
-            self.alarms.retain(|&(_, other)| other != index);
-            self.alarms.push((Instant::now() + rate.interval, index));
+            self.set_alarm(index, Instant::now() + rate.interval);
+        }
+    }
+
+    fn set_alarm(&mut self, index: usize, time: Instant) {
+        self.alarms.retain(|&(_, other)| other != index);
+        self.alarms.push((time, index));
+    }
+
+    /// Slows a queue to one job a second, or ends that.
+    pub(super) fn set_unreachable(&mut self, index: usize, is_unreachable: bool) {
+        let place = &mut self.places[index];
+        let Queue { source, consumer, .. } = &place.ask.queue;
+        let consumer = Some(consumer).filter(|name| !name.is_empty());
+        match (place.next_probe, is_unreachable) {
+            (None, true) => {
+                tracing::warn!(
+                    source,
+                    consumer,
+                    "a handler cannot reach its service: starting one event a second until it can"
+                );
+                place.next_probe = Some(Instant::now() + PROBE_INTERVAL);
+            }
+            (Some(_), false) => {
+                tracing::info!(source, consumer, "handling events at full speed again");
+                place.next_probe = None;
+                self.wake(index);
+            }
+            _ => {}
         }
     }
 

@@ -39,6 +39,7 @@ impl Worker {
             has_failed = filled.is_err();
         }
         drop(subscription);
+        slots.stop_leasing();
         slots.finish().await
     }
 
@@ -54,6 +55,7 @@ impl Worker {
                 let leased = slots.fill().await;
                 slots.finish().await?;
                 handled += leased?;
+                slots.until_there_is_room().await;
             }
             if handled == 0 {
                 return Ok(());
@@ -65,8 +67,14 @@ impl Worker {
 async fn time_to_lease(slots: &mut Slots, subscription: &mut Subscription, mut has_failed: bool) {
     loop {
         if has_failed || subscription.has_seen_outage() {
-            subscription.store_is_back().await;
-            sleep(HEAD_START_FOR_REPORTS).await;
+            let outage = async {
+                subscription.store_is_back().await;
+                sleep(HEAD_START_FOR_REPORTS).await;
+            };
+            tokio::select! {
+                () = outage => {}
+                () = slots.keep_reporting() => {}
+            }
             has_failed = false;
             continue;
         }

@@ -1,40 +1,55 @@
 //! The handlers that a worker is running, and their reports.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
-use tokio::task::JoinSet;
+use tokio::task::{JoinError, JoinSet};
 use tokio::time::{Instant, sleep_until, timeout};
 use tracing::Instrument;
 
 use super::content::Claims;
+use super::dispatch::Dispatched;
+use super::room::WorkersRoom;
 use super::rotation::Rotation;
 use super::{Worker, WorkerError};
-use crate::inbox::{Term, call_store};
-use crate::store::{Lane, Leased, StoreError};
+use crate::inbox::{Room, Term, Unrecorded, call_store};
+use crate::store::{Lane, LeaseRequest, Leased, Leases, StoreError};
 use crate::text::loggable;
 
 /// How long a worker that is stopping waits for the store.
 const RECORDING_PATIENCE: Duration = Duration::from_secs(10);
 
-/// A job takes up a slot while its handler runs, so that the next lease overlaps its report.
+/// A job takes up a slot while its handler runs. Its report then goes to the store with the next
+/// lease if that is about to be asked for, and otherwise alone.
 pub(super) struct Slots {
     worker: Arc<Worker>,
     pub(super) rotation: Rotation,
+    room: WorkersRoom,
     /// Halved when a lease fails, since large bodies on a slow link would time out together for ever.
     max_lease: usize,
     running: JoinSet<Ended>,
-    /// Each gives its queue, if its job had a turn to pass on.
+    /// Reports that have not been sent.
+    unsent: Vec<Unsent>,
+    /// Reports that were sent alone. Each gives its [`Unsent::turn_in`] once the store has it.
     recording: FuturesUnordered<BoxFuture<'static, Option<usize>>>,
 }
 
 struct Ended {
     queue: usize,
     limited_lane: Option<Lane>,
-    recorded: BoxFuture<'static, Option<usize>>,
+    is_unreachable: bool,
+    unsent: Unsent,
+}
+
+struct Unsent {
+    report: Unrecorded,
+    /// The job's queue, if the job has a subject. Recording the report may make the next job of that
+    /// subject ready.
+    turn_in: Option<usize>,
 }
 
 impl Slots {
@@ -45,9 +60,11 @@ impl Slots {
         }
         Self {
             rotation,
+            room: WorkersRoom::new(worker.inbox.large_bodies().clone()),
             max_lease: worker.concurrency,
             worker: Arc::new(worker),
             running: JoinSet::new(),
+            unsent: Vec::new(),
             recording: FuturesUnordered::new(),
         }
     }
@@ -61,31 +78,74 @@ impl Slots {
 
     /// Asks the store once for jobs for the free slots, starts them, and returns how many it got.
     pub(super) async fn fill(&mut self) -> Result<usize, StoreError> {
-        while self.one_ended().now_or_never().is_some() {}
+        while self.next_change().now_or_never().is_some() {}
         let asked = self.free().min(self.max_lease);
         let asks = self.rotation.asks(asked);
         if asks.is_empty() {
             return Ok(0);
         }
-        let inbox = &self.worker.inbox;
         let term = Term::starting_now(self.worker.handler_timeout);
-        let unrecorded = inbox.attempting();
-        let due = call_store(inbox.store().lease(&asks, term.lease())).await;
-        let mut due = due.inspect_err(|_| self.max_lease = asked.div_ceil(2))?;
-        let count = due.len();
+        let mut room = self.room.take();
+        let mut request = LeaseRequest::new(asks, term.lease());
+        request.room_for_large_bodies = room.bytes();
+
+        let unrecorded = self.worker.inbox.attempting();
+        let leases = self.lease_and_report(&mut request).await;
+        let Leases { jobs, lacked_room_for } =
+            leases.inspect_err(|_| self.max_lease = asked.div_ceil(2))?;
+        let count = jobs.len();
         if count == self.max_lease {
             self.max_lease += 1;
         }
-        asks.iter().for_each(|ask| self.rotation.answered(ask, &due));
-        due.retain(|leased| !(leased.interrupted && unrecorded.contains(&leased.lease.key)));
+        for ask in &request.asks {
+            self.rotation.answered(ask, &jobs);
+        }
+
         let mut claims = Claims::default();
-        for leased in due {
-            self.start(leased, term, &mut claims);
+        for leased in jobs {
+            // Its lease expired while this process was still handling it, or reporting on it.
+            if !(leased.interrupted && unrecorded.contains(&leased.lease.key)) {
+                self.start(leased, term, &mut claims, &mut room);
+            }
+        }
+        if let Some(bytes) = lacked_room_for {
+            let queues = request.asks.iter().map(|ask| self.rotation.index_of(&ask.queue.source));
+            self.room.wait_for(bytes, queues);
         }
         Ok(count)
     }
 
-    fn start(&mut self, mut leased: Leased, term: Term, claims: &mut Claims) {
+    /// Makes the store's call, with the unsent reports in the request.
+    async fn lease_and_report(&mut self, request: &mut LeaseRequest) -> Result<Leases, StoreError> {
+        // One call takes only one report on each job.
+        let mut jobs = HashSet::new();
+        let is_first = |unsent: &mut Unsent| jobs.insert(unsent.report.report().lease.key);
+        let carried: Vec<_> = self.unsent.extract_if(.., is_first).collect();
+        self.send_reports();
+        request.reports.extend(carried.iter().map(|unsent| unsent.report.report().clone()));
+
+        let leases = call_store(self.worker.inbox.store().lease(request)).await;
+        if leases.is_err() {
+            self.unsent = carried;
+            self.send_reports();
+            return leases;
+        }
+        for Unsent { report, turn_in } in carried {
+            report.mark_recorded();
+            if let Some(queue) = turn_in {
+                self.rotation.wake(queue);
+            }
+        }
+        leases
+    }
+
+    fn send_reports(&mut self) {
+        for Unsent { report, turn_in } in self.unsent.drain(..) {
+            self.recording.push(report.record().map(move |()| turn_in).boxed());
+        }
+    }
+
+    fn start(&mut self, mut leased: Leased, term: Term, claims: &mut Claims, room: &mut Room) {
         let worker = self.worker.clone();
         leased.event = leased.event.under(leased.lease).for_consumer(worker.consumer.clone());
         let event = &leased.event;
@@ -103,14 +163,18 @@ impl Slots {
             tracestate = header("tracestate").as_deref(),
         );
         let queue = self.rotation.index_of(event.source());
-        let passes_turn = event.subject().map(|_| queue);
+        let turn_in = event.subject().map(|_| queue);
+        let size = event.body().len();
+        let room = (size > LeaseRequest::LARGE_BODY).then(|| room.split_off(size));
         let limited_lane = self.rotation.started(queue, &leased);
         let attempt = worker.inbox.attempt(leased.lease, term);
         let content = worker.content_check(event, claims);
         let task = async move {
-            let report = worker.dispatch(leased, &attempt, content).await;
-            let recorded = attempt.record(report).map(move |()| passes_turn).boxed();
-            Ended { queue, limited_lane, recorded }
+            let Dispatched { report, is_unreachable } =
+                worker.dispatch(leased, &attempt, content).await;
+            drop(room);
+            let unsent = Unsent { report: attempt.end(report), turn_in };
+            Ended { queue, limited_lane, is_unreachable, unsent }
         };
         self.running.spawn(task.instrument(span));
     }
@@ -119,9 +183,10 @@ impl Slots {
     pub(super) async fn can_lease(&mut self) {
         let mut has_waited = false;
         while self.free() == 0 || !self.rotation.has_work() {
+            self.send_reports();
             let alarm = self.rotation.next_alarm().filter(|_| self.free() > 0);
             tokio::select! {
-                () = self.one_ended() => has_waited = true,
+                () = self.next_change() => has_waited = true,
                 () = sleep_until(alarm.unwrap_or_else(Instant::now)), if alarm.is_some() => return,
             }
         }
@@ -129,31 +194,66 @@ impl Slots {
         let most = self.worker.concurrency - self.worker.concurrency / 4;
         let gather = async {
             while has_waited && self.free() < most {
-                self.one_ended().await;
+                self.next_change().await;
             }
         };
         let _ = timeout(Duration::from_millis(1), gather).await;
     }
 
-    /// Waits for a handler or a report to end.
-    async fn one_ended(&mut self) {
-        tokio::select! {
-            Some(ended) = self.running.join_next() => ended.into_iter().for_each(|it| self.note(it)),
-            Some(queue) = self.recording.next() => queue.into_iter().for_each(|it| self.rotation.wake(it)),
-            else => std::future::pending().await,
+    /// Sends each report as its handler ends, for a worker that is not going to lease soon. It never
+    /// returns.
+    pub(super) async fn keep_reporting(&mut self) {
+        loop {
+            self.send_reports();
+            self.next_change().await;
         }
     }
 
-    fn note(&mut self, Ended { queue, limited_lane, recorded }: Ended) {
+    /// If a job was left for lack of room, waits until there is room for it.
+    pub(super) async fn until_there_is_room(&mut self) {
+        while self.room.is_waiting() {
+            self.next_change().await;
+        }
+    }
+
+    /// Waits until a handler ends, a report is recorded, or a large body gets its room.
+    async fn next_change(&mut self) {
+        tokio::select! {
+            Some(ended) = self.running.join_next() => self.note(ended),
+            Some(turn_in) = self.recording.next() => {
+                if let Some(queue) = turn_in {
+                    self.rotation.wake(queue);
+                }
+            }
+            queues = self.room.granted() => {
+                for queue in queues {
+                    self.rotation.wake(queue);
+                }
+            }
+        }
+    }
+
+    fn note(&mut self, ended: Result<Ended, JoinError>) {
+        // A handler's panic is caught, so a task fails only if the runtime is shutting down.
+        let Ok(Ended { queue, limited_lane, is_unreachable, unsent }) = ended else { return };
         if let Some(lane) = limited_lane {
             self.rotation.ended(queue, &lane);
         }
-        self.recording.push(recorded);
+        self.rotation.set_unreachable(queue, is_unreachable);
+        self.unsent.push(unsent);
     }
 
+    /// Lets go of any room that this worker has or waits for, which other workers may need.
+    pub(super) fn stop_leasing(&mut self) {
+        self.room = WorkersRoom::new(self.worker.inbox.large_bodies().clone());
+    }
+
+    /// Waits for every handler, and then for every report.
     pub(super) async fn finish(&mut self) -> Result<(), WorkerError> {
+        self.send_reports();
         while let Some(ended) = self.running.join_next().await {
-            ended.into_iter().for_each(|it| self.note(it));
+            self.note(ended);
+            self.send_reports();
         }
         let recorded = timeout(RECORDING_PATIENCE, self.recording.by_ref().count()).await;
         recorded.map(drop).map_err(|_| WorkerError::Unrecorded(self.recording.len()))

@@ -6,6 +6,8 @@
 --   retention         hash    "PART SOURCE" -> the length of ids, bodies or window
 --   pauses            set     JSON: source, consumer, tenant and account
 --   rates, workers    hash    QUEUE -> when its starts are paid for, and its last heartbeat
+--   tenants           zset    source, NUL and tenant, by the position of their last event
+--   spans             hash    see spans.lua
 --
 -- By an event's key, which is also its first job's:
 --   envelopes         hash    JSON
@@ -75,10 +77,10 @@ local function starting_with(set, start, most)
   return redis.call('ZRANGEBYLEX', prefix .. set, '[' .. start, '(' .. start .. HIGHEST, 'LIMIT', 0, most)
 end
 
--- Every `step`th argument of the script.
-local function arguments(step)
+-- Every `step`th argument of the script, or of a part of its arguments.
+local function arguments(step, first, last)
   local found = {}
-  for i = 1, #ARGV, step do found[#found + 1] = ARGV[i] end
+  for i = first or 1, last or #ARGV, step do found[#found + 1] = ARGV[i] end
   return found
 end
 
@@ -90,6 +92,10 @@ local function score(number)
     last_number, last_score = number, string.format('%d%08d', number / 1e8, number % 1e8)
   end
   return last_score
+end
+
+local function note_tenant(source_and_tenant, position)
+  redis.call('ZADD', prefix .. 'tenants', 'GT', score(position), source_and_tenant)
 end
 
 -- Writes that wait for `flush`, each a table from a name to its arguments. A script that fails keeps

@@ -7,8 +7,8 @@ use std::time::Duration;
 use super::row::Row;
 use super::table::{Table, lowest_key, up_to};
 use crate::store::{
-    Ask, Cause, Change, Claim, EventKey, Lane, Leased, NewEvent, Queue, ReadyJobs, Report, State,
-    Target,
+    Ask, Cause, Change, Claim, EventKey, Lane, Leased, Leases, NewEvent, Queue, ReadyJobs, Report,
+    State, Target,
 };
 use crate::{Event, Timestamp};
 
@@ -94,7 +94,13 @@ impl Call<'_> {
         }
     }
 
-    pub(super) fn lease(&mut self, ask: &Ask, ttl: Duration) -> Vec<Leased> {
+    pub(super) fn lease(
+        &mut self,
+        ask: &Ask,
+        ttl: Duration,
+        room: &mut usize,
+        leases: &mut Leases,
+    ) {
         let now = self.now;
         let queue = self.table.queues.entry(ask.queue.clone()).or_default();
         let paid_until = queue.paid_until;
@@ -104,14 +110,19 @@ impl Call<'_> {
 
         let max = ask.rate.map_or(ask.max, |rate| rate.room(paid_until, now).min(ask.max));
         let pauses = Vec::from_iter(self.table.pauses.iter().cloned());
-        let mut ready =
-            Ready { table: self.table, queue: &ask.queue, now, ttl, leased: Vec::new() };
+        let mut ready = Ready {
+            table: self.table,
+            queue: &ask.queue,
+            now,
+            ttl,
+            room,
+            leases,
+            lacks_room: false,
+        };
         let Ok(count) = ask.share_out(&mut ready, &pauses, max);
-        let leased = ready.leased;
         if let (Some(rate), Some(queue)) = (ask.rate, self.table.queues.get_mut(&ask.queue)) {
             queue.paid_until = Some(rate.pay(paid_until, now, count));
         }
-        leased
     }
 
     pub(super) fn settle(&mut self, report: &Report) -> bool {
@@ -186,7 +197,10 @@ struct Ready<'a> {
     queue: &'a Queue,
     now: Timestamp,
     ttl: Duration,
-    leased: Vec<Leased>,
+    room: &'a mut usize,
+    leases: &'a mut Leases,
+    /// A body did not fit, so this queue gives no more jobs.
+    lacks_room: bool,
 }
 
 impl ReadyJobs for Ready<'_> {
@@ -208,16 +222,22 @@ impl ReadyJobs for Ready<'_> {
         let ready = self.table.queues.get(self.queue).into_iter();
         let ready = ready.flat_map(|queue| queue.ready.range(at(0)..at(u64::MAX)));
         let keys: Vec<_> = ready.take(max).map(|entry| entry.3).collect();
-        let before = self.leased.len();
+        let before = self.leases.jobs.len();
         for key in keys {
+            let payload = self.table.row(key).and_then(|row| row.payload.as_ref());
+            let size = payload.map_or(0, |payload| payload.body.len());
+            if self.lacks_room || !self.leases.take_room(self.room, size) {
+                self.lacks_room = true;
+                break;
+            }
             let leased = self.table.change(key, |row| {
                 let event = Event::from_parts(row.envelope.clone(), row.payload.clone()?);
                 let job = row.jobs.iter_mut().find(|it| it.job.key == key)?;
                 let interrupted = job.was_interrupted();
                 Some(Leased::new(event, job.start(self.now, self.ttl, false), interrupted))
             });
-            self.leased.extend(leased.flatten());
+            self.leases.jobs.extend(leased.flatten());
         }
-        Ok(self.leased.len() - before)
+        Ok(self.leases.jobs.len() - before)
     }
 }

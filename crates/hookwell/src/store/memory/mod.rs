@@ -3,7 +3,7 @@ mod refusals;
 mod row;
 mod table;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
@@ -15,9 +15,9 @@ use self::refusals::Refusals;
 use self::row::Row;
 use self::table::{ByTime, Source, Table, lowest_key, up_to};
 use super::{
-    Among, Ask, Attempt, Change, Claim, ClockWatch, ContentKey, Count, Cutoff, EventKey, Figure,
-    FigureKind, Job, Leased, NewEvent, Page, Pause, Payload, Pruning, Query, Queue, Record,
-    RefusalStore, Report, Retention, State, Store, StoreError, Survey, Target,
+    Among, Attempt, Change, Claim, ClockWatch, ContentKey, Count, Cutoff, EventKey, Figure,
+    FigureKind, Job, LeaseRequest, Leases, NewEvent, Page, Pause, Payload, Pruning, Query, Queue,
+    Record, RefusalStore, Report, Retention, State, Store, StoreError, Survey, Target,
 };
 use crate::time::SteadyClock;
 use crate::{Clock, Timestamp, lock};
@@ -105,10 +105,18 @@ impl Store for MemoryStore {
         Ok(queues.iter().map(has_work).collect())
     }
 
-    async fn lease(&self, asks: &[Ask], ttl: Duration) -> Result<Vec<Leased>, StoreError> {
+    async fn lease(&self, request: &LeaseRequest) -> Result<Leases, StoreError> {
         let (mut table, now) = self.table_and_time();
         let mut call = Call { table: &mut table, now };
-        Ok(asks.iter().flat_map(|ask| call.lease(ask, ttl)).collect())
+        for report in &request.reports {
+            call.settle(report);
+        }
+        let mut leases = Leases::default();
+        let mut room = request.room_for_large_bodies;
+        for ask in &request.asks {
+            call.lease(ask, request.ttl, &mut room, &mut leases);
+        }
+        Ok(leases)
     }
 
     async fn settle(&self, reports: &[Report]) -> Result<Vec<bool>, StoreError> {
@@ -144,6 +152,14 @@ impl Store for MemoryStore {
             .workers
             .extend(queues.filter_map(|(it, jobs)| Some((it.clone(), jobs.last_heartbeat?))));
         Ok(survey)
+    }
+
+    async fn tenants(&self) -> Result<Vec<(String, String)>, StoreError> {
+        let table = lock(&self.table);
+        let envelopes = table.rows().map(|row| &row.envelope);
+        let owners: BTreeSet<_> =
+            envelopes.filter_map(|it| Some((&it.source, it.tenant.as_ref()?))).collect();
+        Ok(owners.into_iter().map(|(source, tenant)| (source.clone(), tenant.clone())).collect())
     }
 
     async fn set_retention(&self, source: &str, retention: Retention) -> Result<(), StoreError> {

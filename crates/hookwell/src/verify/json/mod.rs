@@ -81,14 +81,13 @@ pub(crate) fn from_first_element(body: &[u8]) -> Option<&[u8]> {
     without_byte_order_mark(body).trim_ascii_start().strip_prefix(b"[")
 }
 
-/// The elements of an array, unless there are over `max` or some of the body would be left out.
+/// The first `max` elements of an array. If it has fewer, it must be well formed and the whole body.
 pub(crate) fn elements(body: &[u8], max: usize) -> Option<Vec<&[u8]>> {
     let mut rest =
         without_byte_order_mark(body).trim_ascii().strip_prefix(b"[")?.trim_ascii_start();
     let mut elements = Vec::new();
-    while rest != b"]" {
-        let (element, after) =
-            split_value(rest).filter(|(it, _)| !it.is_empty() && elements.len() < max)?;
+    while rest != b"]" && elements.len() < max {
+        let (element, after) = split_value(rest).filter(|(it, _)| !it.is_empty())?;
         elements.push(element);
         rest = match after.trim_ascii_start() {
             end @ b"]" => end,
@@ -98,7 +97,7 @@ pub(crate) fn elements(body: &[u8], max: usize) -> Option<Vec<&[u8]>> {
     Some(elements)
 }
 
-/// Objects that follow each other, unless there are over `max` or some of the body would be left out.
+/// The first `max` of some objects that follow each other. If there are fewer, they must be the whole body.
 pub(crate) fn objects(body: &[u8], max: usize) -> Option<Vec<&[u8]>> {
     let (mut rest, mut objects) = (without_byte_order_mark(body).trim_ascii(), Vec::new());
     while rest.starts_with(b"{") && objects.len() < max {
@@ -106,7 +105,7 @@ pub(crate) fn objects(body: &[u8], max: usize) -> Option<Vec<&[u8]>> {
         objects.push(object);
         rest = after.trim_ascii_start();
     }
-    (rest.is_empty() && !objects.is_empty()).then_some(objects)
+    (objects.len() == max || rest.is_empty() && !objects.is_empty()).then_some(objects)
 }
 
 /// The body with one level of escapes undone. It pays no heed to where strings begin and end,
@@ -320,8 +319,8 @@ mod tests {
         ) {
             let body = format!("{:#}\r\n", Value::from(batch.clone())).into_bytes();
             let parse = |element| serde_json::from_slice::<Value>(element).unwrap();
-            prop_assert_eq!(elements(&body, 3).unwrap().into_iter().map(parse).collect::<Vec<_>>(), batch);
-            prop_assert_eq!(elements(&body[..at.index(body.len() - 2)], 3), None);
+            prop_assert_eq!(elements(&body, 4).unwrap().into_iter().map(parse).collect::<Vec<_>>(), batch);
+            prop_assert_eq!(elements(&body[..at.index(body.len() - 2)], 4), None);
         }
 
         #[test]

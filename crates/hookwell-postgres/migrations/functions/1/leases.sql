@@ -1,6 +1,6 @@
 -- What workers ask of their queues, and the pauses and rates that hold those back.
 
-CREATE FUNCTION {schema}.poll(sources text[], consumers text[], is_heartbeat boolean)
+CREATE FUNCTION {schema}.poll_v1(sources text[], consumers text[], is_heartbeat boolean)
 RETURNS boolean[] LANGUAGE plpgsql {settings} AS $$
 DECLARE
     now timestamptz := clock_timestamp();
@@ -49,6 +49,7 @@ BEGIN
     SET state = 'pending', due_at = NULL, is_parked = turn IS NOT NULL AND position <> ALL (taken.holders),
         scheduled_at = CASE due_at WHEN 'epoch' THEN scheduled_at ELSE due_at END,
         lane = coalesce(lane, (SELECT lane_part(tenant) || lane_part(NULL) FROM events WHERE position = queue.position)),
+        size = coalesce(size, (SELECT length(body) FROM payloads WHERE position = coalesce(queue.event, queue.position))),
         started_at = coalesce(started_at, CASE state WHEN 'running' THEN due_at END),
         cause = coalesce(cause, CASE state WHEN 'running' THEN 'retry' END)
     WHERE position = ANY (due);
@@ -107,20 +108,33 @@ BEGIN
     ) open;
 END $$;
 
--- `key` is NULL for an event's first job.
+-- A row for each job that was leased. `key` is NULL for an event's first job. One more row, with only
+-- the last two columns, follows if a body had no room or the lease read many entries of indexes.
 CREATE TYPE {schema}.leased AS (
     source text, tenant bytea, account bytea, id bytea, type bytea, occurred_at text, received_at bigint,
     verified_by text, origin text, headers bytea, body bytea, query bytea, subject bytea, key bytea,
-    "position" bigint, token integer, attempts integer, cause text, reruns integer, interrupted boolean
+    "position" bigint, token integer, attempts integer, cause text, reruns integer, interrupted boolean,
+    consumer text, arrival bigint, was_retry boolean, lacked_room_for integer, is_bloated boolean
 );
 
--- The arrays have an element for each Ask, but for `running`, whose asks are in `running_in`. This
--- does what Ask::share_out and Rate do.
-CREATE FUNCTION {schema}.lease(
+-- How many entries this session has read from the indexes that a lease searches.
+CREATE FUNCTION {schema}.entries_read() RETURNS bigint LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN pg_stat_get_xact_tuples_returned('queue_ready'::regclass)
+        + pg_stat_get_xact_tuples_returned('queue_timed'::regclass);
+END $$;
+
+-- The arrays have an element for each Ask. Those that begin with `running` and `mark` have any number,
+-- and the ask of each element is in `running_in` and `mark_in`. This does what Ask::share_out and Rate do.
+--
+-- An ask with marks gets jobs only from the marked lanes, and from the marked positions on: see bookmarks.rs.
+CREATE FUNCTION {schema}.lease_v1(
     sources text[], consumers text[], mosts integer[], afters bytea[], retries_first boolean[], intervals bigint[],
-    bursts integer[], lane_limits integer[], running bytea[], running_in integer[], ttl bigint
+    bursts integer[], lane_limits integer[], running bytea[], running_in integer[], ttl bigint, room_left bigint,
+    large integer, mark_in integer[], mark_lanes bytea[], mark_firsts bigint[], mark_retries bigint[]
 ) RETURNS SETOF {schema}.leased LANGUAGE plpgsql {settings} AS $$
 DECLARE
+    read_before bigint := entries_read();
     held {schema}.pauses[];
     now timestamptz;
     debt bigint;
@@ -129,10 +143,22 @@ DECLARE
     misses integer;
     last bytea;
     busy bytea[];
+    is_marked boolean;
+    lanes bytea[];
+    rooms integer[];
+    firsts_from bigint[];
+    retries_from bigint[];
     open record;
     got record;
+    fitting integer;
+    summary {schema}.leased;
 BEGIN
-    PERFORM notice_due(sources, consumers);
+    IF cardinality(mark_in) = 0 THEN
+        PERFORM notice_due(sources, consumers);
+    ELSE
+        PERFORM notice_due(array_agg(source), array_agg(consumer))
+        FROM unnest(sources, consumers) WITH ORDINALITY AS a (source, consumer, n) WHERE n <> ALL (mark_in);
+    END IF;
     IF cardinality(intervals) > 0 THEN
         INSERT INTO rates SELECT source, consumer, 'epoch' FROM unnest(sources, consumers, intervals)
             AS a (source, consumer, step)
@@ -159,21 +185,40 @@ BEGIN
         wanted := most;
         last := afters[n];
         misses := 0;
+        is_marked := n = ANY (mark_in);
+        firsts_from := NULL;
+        retries_from := NULL;
         WHILE wanted > 0 LOOP
-            open := open_lanes(sources[n], consumers[n], last, wanted, held, lane_limits[n], busy);
-            EXIT WHEN open.lanes IS NULL;
-            SELECT array_agg(job.position) AS jobs, array_agg(l.lane) AS lanes, bool_or(job.token > 0) AS has_history,
-                   array_agg(job.position) FILTER (WHERE job.interrupted) AS interrupted
+            IF is_marked THEN
+                SELECT array_agg(lane), array_agg(room), array_agg(first), array_agg(retry)
+                INTO lanes, rooms, firsts_from, retries_from
+                FROM unnest(mark_in, mark_lanes, mark_firsts, mark_retries) AS m (ask, lane, first, retry),
+                    coalesce(lane_limits[n] - cardinality(array_positions(busy, lane)), wanted) AS room
+                WHERE ask = n AND room > 0 AND (SELECT bool_or(holds(p, lane)) FROM unnest(held) p) IS NOT TRUE;
+            ELSE
+                open := open_lanes(sources[n], consumers[n], last, wanted, held, lane_limits[n], busy);
+                lanes := open.lanes;
+                rooms := open.rooms;
+            END IF;
+            EXIT WHEN lanes IS NULL;
+
+            SELECT array_agg(job.position) AS jobs, array_agg(l.lane) AS lanes, array_agg(job.size) AS sizes,
+                   bool_or(job.size > large) AS has_large, bool_or(job.token > 0) AS has_history,
+                   array_agg(job.position) FILTER (WHERE job.interrupted) AS interrupted,
+                   array_agg(job.position) FILTER (WHERE job.retries) AS retries
             INTO got
-            FROM (SELECT lane, least(room, wanted / cardinality(open.lanes)
-                + (nth <= wanted % cardinality(open.lanes))::integer) AS share
-                  FROM unnest(open.lanes, open.rooms) WITH ORDINALITY AS o (lane, room, nth) OFFSET 0) l,
+            FROM (SELECT lane, nth, least(room, wanted / cardinality(lanes)
+                + (nth <= wanted % cardinality(lanes))::integer) AS share
+                  FROM unnest(lanes, rooms) WITH ORDINALITY AS o (lane, room, nth) OFFSET 0) l,
                 LATERAL (
-                    SELECT ready.* FROM unnest(ARRAY[retries_first[n], NOT retries_first[n]]) AS retries, LATERAL (
-                        SELECT position, token, attempts > 0 AND started_at IS NOT NULL AND ending IS NULL AS interrupted
+                    SELECT ready.*, retries FROM unnest(ARRAY[retries_first[n], NOT retries_first[n]]) AS retries, LATERAL (
+                        SELECT position, token, size,
+                               attempts > 0 AND started_at IS NOT NULL AND ending IS NULL AS interrupted
                         FROM queue
                         WHERE source = sources[n] AND consumer = consumers[n] AND lane = l.lane
-                            AND is_retry(attempts, ending) = retries
+                          AND is_retry(attempts, ending) = retries
+                          AND coalesce(event, position)
+                              >= coalesce(CASE WHEN retries THEN retries_from[nth] ELSE firsts_from[nth] END, 0)
                           AND state = 'pending' AND due_at IS NULL AND NOT is_parked
                         ORDER BY coalesce(event, position) LIMIT l.share FOR UPDATE SKIP LOCKED
                     ) ready
@@ -182,10 +227,26 @@ BEGIN
             IF got.jobs IS NULL THEN
                 -- Other replicas are leasing all that these lanes have. Later lanes may have more.
                 misses := misses + 1;
-                EXIT WHEN misses = 4 OR open.lanes = ARRAY[last];
-                last := open.lanes[cardinality(open.lanes)];
+                EXIT WHEN is_marked OR misses = 4 OR lanes = ARRAY[last];
+                last := lanes[cardinality(lanes)];
                 CONTINUE;
             END IF;
+
+            -- See Leases::take_room.
+            fitting := cardinality(got.jobs);
+            IF got.has_large THEN
+                FOR i IN 1 .. fitting LOOP
+                    CONTINUE WHEN (got.sizes[i] > large) IS NOT TRUE;
+                    IF got.sizes[i] > room_left THEN
+                        summary.lacked_room_for := greatest(summary.lacked_room_for, got.sizes[i]);
+                        fitting := i - 1;
+                        EXIT;
+                    END IF;
+                    room_left := room_left - got.sizes[i];
+                END LOOP;
+                got.jobs := got.jobs[:fitting];
+            END IF;
+
             IF got.has_history THEN PERFORM archive(got.jobs); END IF;
             RETURN QUERY
             WITH started AS (
@@ -201,12 +262,14 @@ BEGIN
             SELECT e.source, e.tenant, e.account, e.id, e.type, e.occurred_at, micros(e.received_at), e.verified_by,
                    e.origin, p.headers, p.body, e.query, e.subject,
                    CASE WHEN j.event IS NOT NULL THEN (SELECT key FROM events WHERE position = j.position) END,
-                   j.position, j.token, j.attempts, j.cause, j.reruns, (j.position = ANY (got.interrupted)) IS TRUE
+                   j.position, j.token, j.attempts, j.cause, j.reruns, (j.position = ANY (got.interrupted)) IS TRUE,
+                   consumers[n], e.position, (j.position = ANY (got.retries)) IS TRUE, NULL::integer, NULL::boolean
             FROM (SELECT * FROM started ORDER BY array_position(got.jobs, position)) j,
                  LATERAL (SELECT * FROM events WHERE position = coalesce(j.event, j.position) LIMIT 1) e,
                  LATERAL (SELECT * FROM payloads WHERE position = coalesce(j.event, j.position) LIMIT 1) p;
-            wanted := wanted - cardinality(got.jobs);
-            last := got.lanes[cardinality(got.lanes)];
+            wanted := wanted - fitting;
+            EXIT WHEN is_marked OR fitting < cardinality(got.sizes);
+            last := got.lanes[fitting];
             busy := busy || got.lanes;
         END LOOP;
 
@@ -216,4 +279,8 @@ BEGIN
             WHERE source = sources[n] AND consumer = consumers[n];
         END IF;
     END LOOP;
+
+    -- Reading 2,000 entries takes about as long as the rest of a lease.
+    summary.is_bloated := entries_read() - read_before > 2000;
+    IF summary.is_bloated OR summary.lacked_room_for IS NOT NULL THEN RETURN NEXT summary; END IF;
 END $$;

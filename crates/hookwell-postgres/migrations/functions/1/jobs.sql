@@ -80,10 +80,9 @@ BEGIN
     RETURN moved;
 END $$;
 
-CREATE FUNCTION {schema}.settle(
+CREATE FUNCTION {schema}.settle_v1(
     keys bytea[], tokens integer[], states text[], delays bigint[], errors bytea[], firsts bytea[],
-    first_keys bytea[] DEFAULT '{}', positions bigint[] DEFAULT NULL, endings text[] DEFAULT '{}',
-    keep_turns boolean[] DEFAULT '{}'
+    first_keys bytea[], positions bigint[], endings text[], keep_turns boolean[]
 ) RETURNS boolean[] LANGUAGE plpgsql {settings} AS $$
 DECLARE
     now timestamptz := clock_timestamp();
@@ -94,7 +93,6 @@ DECLARE
     first bytea;
 BEGIN
     PERFORM commit_durably();
-    IF positions IS NULL THEN positions := positions_of(keys); END IF;
     IF states && '{pending,dead}' THEN
         PERFORM FROM queue WHERE position = ANY (positions) ORDER BY position FOR UPDATE;
         FOR n IN 1 .. cardinality(keys) LOOP
@@ -138,13 +136,12 @@ END $$;
 -- That transaction's snapshot may be too old to show the jobs that wait for its turn. So a job with
 -- a turn leaves a row with the state 'done' in the queue. The worker's report passes the turn on, or
 -- after a crash the lease that finds that row due.
-CREATE FUNCTION {schema}.complete(job bytea, lease integer, place bigint DEFAULT NULL)
+CREATE FUNCTION {schema}.complete_v1(job bytea, lease integer, place bigint)
 RETURNS boolean LANGUAGE plpgsql {settings} AS $$
 DECLARE
     was {schema}.queue;
 BEGIN
     PERFORM commit_durably();
-    IF place IS NULL THEN place := (SELECT position FROM events WHERE key = job); END IF;
     -- If the handler's process freezes before COMMIT, these locks would hold up intake.
     PERFORM set_config('idle_in_transaction_session_timeout', '5s', true);
     SELECT * INTO was FROM queue
@@ -166,7 +163,7 @@ BEGIN
 END $$;
 
 -- Returns a row if another job has the content.
-CREATE FUNCTION {schema}.claim_for(job bytea, wanted bytea)
+CREATE FUNCTION {schema}.claim_for_v1(job bytea, wanted bytea)
 RETURNS TABLE (first_id bytea, first_job bytea) LANGUAGE plpgsql {settings} AS $$
 DECLARE
     holder record;

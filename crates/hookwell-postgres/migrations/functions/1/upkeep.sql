@@ -2,7 +2,7 @@
 
 -- Every source with events. Each has a job in a part of an index that is ordered by source, so
 -- each step from one source to the next is a look-up. A source may be returned more than once.
-CREATE FUNCTION {schema}.sources_with_events() RETURNS SETOF text LANGUAGE plpgsql {settings} AS $$
+CREATE FUNCTION {schema}.sources_with_events_v1() RETURNS SETOF text LANGUAGE plpgsql {settings} AS $$
 DECLARE
     part text;
 BEGIN
@@ -23,6 +23,20 @@ BEGIN
              SELECT name FROM found WHERE name IS NOT NULL', part);
     END LOOP;
 END $$;
+
+-- Each step from one tenant to the next is a look-up.
+CREATE FUNCTION {schema}.tenants_v1() RETURNS TABLE (source text, tenant bytea) LANGUAGE sql {settings} AS $$
+    WITH RECURSIVE found AS (
+        (SELECT source, tenant FROM {schema}.events WHERE tenant IS NOT NULL ORDER BY source, sha256(tenant) LIMIT 1)
+        UNION ALL
+        SELECT next.* FROM found, LATERAL (
+            SELECT source, tenant FROM {schema}.events
+            WHERE tenant IS NOT NULL AND (source, sha256(tenant)) > (found.source, sha256(found.tenant))
+            ORDER BY source, sha256(tenant) LIMIT 1
+        ) next
+    )
+    SELECT * FROM found
+$$;
 
 -- The positions of these jobs, and of the other jobs of their events.
 CREATE FUNCTION {schema}.with_siblings(positions bigint[]) RETURNS bigint[] LANGUAGE plpgsql AS $$
@@ -68,7 +82,7 @@ BEGIN
 END $$;
 
 -- `watch` is the trusted time, and the first and last doubted ones.
-CREATE FUNCTION {schema}.prune(watch bigint[], names text[], ids bigint[], bodies bigint[], most bigint)
+CREATE FUNCTION {schema}.prune_v1(watch bigint[], names text[], ids bigint[], bodies bigint[], most bigint)
 RETURNS bigint LANGUAGE plpgsql {settings} AS $$
 DECLARE
     now timestamptz := greatest(clock_timestamp(), instant(watch[1]));
@@ -127,7 +141,7 @@ END $$;
 
 -- `kind` is a Change, and the arrays have an element for each Target. One with no state may be in
 -- any. The conditions are those of Target::admits.
-CREATE FUNCTION {schema}.change(
+CREATE FUNCTION {schema}.change_v1(
     kind text, positions bigint[], states text[], tokens integer[], consumers text[], wanted_turns bytea[]
 ) RETURNS bigint LANGUAGE plpgsql {settings} AS $$
 DECLARE

@@ -50,8 +50,9 @@ END $$;
 
 -- Stores the jobs of new events, when some have a turn or are not their event's first. The arrays
 -- have an element for each job, in the order of arrival.
-CREATE FUNCTION {schema}.add_jobs(of_events bigint[], numbers integer[], consumers text[], wanted bytea[])
-RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION {schema}.add_jobs(
+    of_events bigint[], numbers integer[], consumers text[], wanted bytea[], sizes integer[]
+) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     now timestamptz := clock_timestamp();
     positions bigint[] := ARRAY(
@@ -62,8 +63,8 @@ DECLARE
 BEGIN
     taken := take_turns(wanted, positions);
     WITH job AS MATERIALIZED (
-        SELECT j.*, e.* FROM unnest(positions, of_events, numbers, consumers, wanted)
-            AS j (position, event, number, consumer, turn),
+        SELECT j.*, e.* FROM unnest(positions, of_events, numbers, consumers, wanted, sizes)
+            AS j (position, event, number, consumer, turn, size),
             LATERAL (SELECT key, source, tenant, account, received_at, origin FROM events
                 WHERE position = j.event LIMIT 1) e
     ), others AS (
@@ -73,9 +74,9 @@ BEGIN
         FROM job WHERE number > 0
     )
     INSERT INTO queue (position, event, consumer, turn, is_parked, lane, source, received_at, state, scheduled_at,
-        attempts, token)
+        attempts, token, size)
     SELECT position, nullif(event, position), consumer, turn, turn IS NOT NULL AND position <> ALL (taken.holders),
-           lane_part(tenant) || lane_part(account), source, received_at, 'pending', now, 0, 0
+           lane_part(tenant) || lane_part(account), source, received_at, 'pending', now, 0, 0, size
     FROM job;
     IF taken.fenced IS NOT NULL THEN PERFORM start_turns(taken.fenced, taken.fences); END IF;
 END $$;
@@ -83,13 +84,12 @@ END $$;
 -- Returns a row for each event whose claim is not 'new' or whose key was taken, by its place in the
 -- batch. `consumers` and `first_turns` are of each event's first job. The arrays that begin with
 -- `job_` have every job of the pending events that have a subject or several jobs.
-CREATE FUNCTION {schema}.insert(
+CREATE FUNCTION {schema}.insert_v1(
     keys bytea[], sources text[], tenants bytea[], ids bytea[], types bytea[], occurred text[],
     received bigint[], verifiers text[], origins text[], states text[], ttls bigint[],
-    headers bytea[], bodies bytea[], queries bytea[] DEFAULT '{}', former_keys bytea[] DEFAULT '{}',
-    accounts bytea[] DEFAULT '{}', subjects bytea[] DEFAULT '{}', consumers text[] DEFAULT '{}',
-    first_turns bytea[] DEFAULT '{}', job_counts integer[] DEFAULT '{}', job_places integer[] DEFAULT '{}',
-    job_numbers integer[] DEFAULT '{}', job_consumers text[] DEFAULT '{}', job_turns bytea[] DEFAULT '{}'
+    headers bytea[], bodies bytea[], queries bytea[], former_keys bytea[], accounts bytea[], subjects bytea[],
+    consumers text[], first_turns bytea[], job_counts integer[], job_places integer[], job_numbers integer[],
+    job_consumers text[], job_turns bytea[]
 ) RETURNS SETOF {schema}.claim LANGUAGE plpgsql {settings} AS $$
 DECLARE
     now timestamptz := clock_timestamp();
@@ -117,10 +117,10 @@ BEGIN
         INSERT INTO payloads SELECT position, headers[n], bodies[n] FROM claimed
     ), queued AS (
         INSERT INTO queue (position, received_at, source, consumer, lane, turn, state, scheduled_at, due_at,
-                           attempts, token, is_guarded, cause, started_at)
+                           attempts, token, is_guarded, cause, started_at, size)
         SELECT position, received_at, source, consumer, lane_part(tenant) || lane_part(account), turn, state, now,
                CASE WHEN is_leased THEN now + span(ttls[n]) END, is_leased::integer, is_leased::integer, is_leased,
-               CASE WHEN is_leased THEN 'arrival' END, CASE WHEN is_leased THEN now END
+               CASE WHEN is_leased THEN 'arrival' END, CASE WHEN is_leased THEN now END, length(bodies[n])
         FROM (SELECT *, states[n] AS state, states[n] = 'running' AS is_leased FROM claimed OFFSET 0) new
         WHERE is_leased OR state = 'pending' AND turn IS NULL AND jobs = 1
     )
@@ -128,7 +128,7 @@ BEGIN
 
     IF job_places && added THEN
         PERFORM add_jobs(array_agg(added_at[array_position(added, place)]), array_agg(number), array_agg(consumer),
-            array_agg(turn))
+            array_agg(turn), array_agg(length(bodies[place])))
         FROM unnest(job_places, job_numbers, job_consumers, job_turns) AS j (place, number, consumer, turn)
         WHERE place = ANY (added);
     END IF;

@@ -4,7 +4,7 @@
 CREATE FUNCTION {schema}.commit_lazily() RETURNS text LANGUAGE sql AS
 $$ SELECT set_config('synchronous_commit', 'off', true) $$;
 
-CREATE FUNCTION {schema}.drop_refusals(positions bigint[]) RETURNS bigint LANGUAGE plpgsql {settings} AS $$
+CREATE FUNCTION {schema}.drop_refusals_v1(positions bigint[]) RETURNS bigint LANGUAGE plpgsql {settings} AS $$
 DECLARE
     found_here bigint[] := ARRAY(SELECT position FROM refusals WHERE position = ANY (positions) ORDER BY 1 FOR UPDATE);
 BEGIN
@@ -14,7 +14,7 @@ BEGIN
 END $$;
 
 -- The arrays have an element for each refusal. Returns how many were dropped to make room.
-CREATE FUNCTION {schema}.keep_refusals(
+CREATE FUNCTION {schema}.keep_refusals_v1(
     of_source text, states text[], received bigint[], sizes bigint[], texts bytea[], requests bytea[],
     max_requests bigint, max_bytes bigint, age bigint
 ) RETURNS bigint LANGUAGE plpgsql {settings} AS $$
@@ -29,10 +29,13 @@ BEGIN
     PERFORM commit_lazily();
     -- Replicas take turns, so that each counts what the one before it added.
     PERFORM pg_advisory_xact_lock('refusals'::regclass::oid::integer, hashtext(of_source));
-    places := ARRAY(SELECT nextval('positions') FROM unnest(states));
-    INSERT INTO refusals
-    SELECT place, of_source, state, at, clock_timestamp() + span(age), size, facts
-    FROM unnest(places, states, received, sizes, texts) AS new (place, state, at, size, facts);
+    WITH added AS (
+        INSERT INTO refusals (source, state, received_at, expires_at, size, facts)
+        SELECT of_source, state, at, clock_timestamp() + span(age), size, facts
+        FROM unnest(states, received, sizes, texts) AS new (state, at, size, facts)
+        RETURNING position
+    )
+    SELECT array_agg(position ORDER BY position) INTO places FROM added;
     INSERT INTO refused_requests SELECT * FROM unnest(places, requests);
 
     SELECT count(*) - max_requests, coalesce(sum(size), 0) - max_bytes, bool_or(state = 'unread')
@@ -50,10 +53,10 @@ BEGIN
         EXIT WHEN is_unread IS NOT TRUE;
         is_unread := false;
     END LOOP;
-    RETURN drop_refusals(dropped);
+    RETURN drop_refusals_v1(dropped);
 END $$;
 
-CREATE FUNCTION {schema}.revise_refusals(expected text, positions bigint[], states text[], texts bytea[])
+CREATE FUNCTION {schema}.revise_refusals_v1(expected text, positions bigint[], states text[], texts bytea[])
 RETURNS bigint LANGUAGE plpgsql {settings} AS $$
 DECLARE
     found_here bigint[] := ARRAY(
@@ -67,7 +70,7 @@ BEGIN
     RETURN cardinality(found_here);
 END $$;
 
-CREATE FUNCTION {schema}.add_figures(kinds text[], names bytea[], numbers bigint[], lifetimes bigint[])
+CREATE FUNCTION {schema}.add_figures_v1(kinds text[], names bytea[], numbers bigint[], lifetimes bigint[])
 RETURNS void LANGUAGE plpgsql {settings} AS $$
 BEGIN
     PERFORM commit_lazily();

@@ -1,0 +1,126 @@
+//! Finding the primary among the nodes that a URL names. They may be a cluster's.
+
+use redis::cluster::ClusterClient;
+use redis::cluster_routing::{Route, SlotAddr};
+use redis::{Client, ConnectionAddr, ConnectionInfo, ErrorKind, RedisError, RedisResult};
+
+use crate::address::tcp_settings;
+use crate::connection::{CONNECT_TIMEOUT, Connection, RESPONSE_TIMEOUT};
+use crate::fault::is_forbidden;
+use crate::replicas::KnownReplicas;
+
+pub(crate) struct Nodes {
+    named: Vec<ConnectionInfo>,
+    /// The nodes that a cluster last listed, for when those in the URL are down.
+    listed: Option<Vec<ConnectionInfo>>,
+}
+
+impl Nodes {
+    pub(crate) fn new(named: Vec<ConnectionInfo>) -> Self {
+        Self { named, listed: None }
+    }
+
+    /// Connects to the primary that has `key`. A server that is in no cluster knows of no replicas
+    /// but those that are connected.
+    pub(crate) async fn connect(
+        &mut self,
+        key: &str,
+    ) -> RedisResult<(Connection, Option<KnownReplicas>)> {
+        if self.listed.is_none() {
+            let server = self.first_to_answer().await?;
+            match server.query::<String>(&list_nodes()).await {
+                Ok(_) => {}
+                Err(error) if is_forbidden(&error) && self.named.len() == 1 => {
+                    return Ok((server, None));
+                }
+                Err(error) => return Err(error),
+            }
+        }
+
+        let seeds = self.named.iter().chain(self.listed.iter().flatten()).cloned();
+        // With no retries, every change of primary shows as an error, after which the store checks
+        // the new one. A retry could also run a script twice, or on a node that has half of the keys.
+        let client = ClusterClient::builder(seeds)
+            .retries(0)
+            .connection_timeout(CONNECT_TIMEOUT)
+            .response_timeout(RESPONSE_TIMEOUT)
+            .tcp_settings(tcp_settings())
+            .build()?;
+        let route = Route::with_key(key, SlotAddr::Master);
+        let cluster = Connection::Cluster(client.get_async_connection().await?, route);
+
+        let listing: String = cluster.query(&list_nodes()).await?;
+        let nodes: Vec<_> = listing.lines().filter_map(Node::parse).collect();
+        let listed = nodes.iter().filter_map(|node| node.reached_like(self.named.first()?));
+        self.listed = Some(listed.collect());
+        Ok((cluster, Some(replicas_of_myself(&nodes))))
+    }
+
+    async fn first_to_answer(&self) -> RedisResult<Connection> {
+        let mut result =
+            Err(RedisError::from((ErrorKind::InvalidClientConfig, "there is no host")));
+        for node in &self.named {
+            result = Connection::to_server(&Client::open(node.clone())?).await;
+            if result.is_ok() {
+                break;
+            }
+        }
+        result
+    }
+}
+
+fn list_nodes() -> redis::Cmd {
+    redis::cmd("CLUSTER").arg("NODES").take()
+}
+
+/// A line of `CLUSTER NODES`: `ID IP:PORT@BUS_PORT[,HOSTNAME] FLAGS PRIMARY_ID ...`
+struct Node<'a> {
+    id: &'a str,
+    host: &'a str,
+    port: u16,
+    flags: &'a str,
+    primary: &'a str,
+}
+
+impl<'a> Node<'a> {
+    fn parse(line: &'a str) -> Option<Self> {
+        let mut fields = line.split(' ');
+        let (id, address) = (fields.next()?, fields.next()?);
+        let (address, rest) = address.split_once('@')?;
+        let (ip, port) = address.rsplit_once(':')?;
+        // A certificate is usually for the name.
+        let host = rest.split(',').nth(1).filter(|name| !name.is_empty()).unwrap_or(ip);
+        Some(Self {
+            id,
+            host,
+            port: port.parse().ok()?,
+            flags: fields.next()?,
+            primary: fields.next()?,
+        })
+    }
+
+    fn has(&self, flag: &str) -> bool {
+        self.flags.split(',').any(|it| it == flag)
+    }
+
+    /// This node's address, with the password and the TLS of `model`.
+    fn reached_like(&self, model: &ConnectionInfo) -> Option<ConnectionInfo> {
+        let mut address = model.addr().clone();
+        let (ConnectionAddr::Tcp(host, port) | ConnectionAddr::TcpTls { host, port, .. }) =
+            &mut address
+        else {
+            return None;
+        };
+        *host = self.host.to_owned();
+        *port = self.port;
+        (!self.host.is_empty()).then(|| model.clone().set_addr(address))
+    }
+}
+
+fn replicas_of_myself(nodes: &[Node<'_>]) -> KnownReplicas {
+    let myself = nodes.iter().find(|node| node.has("myself")).map(|node| node.id);
+    let replicas: Vec<_> = nodes.iter().filter(|node| Some(node.primary) == myself).collect();
+    // `fail` takes a majority. `fail?` is only this node's view, and it may be the one that is cut off.
+    let up = replicas.iter().filter(|node| !node.has("fail")).count();
+    KnownReplicas { up, has_had_any: !replicas.is_empty() }
+}

@@ -1,0 +1,92 @@
+//! Why a call failed, and what that says about its connection.
+
+use hookwell::store::{StoreError, StoreErrorKind};
+use redis::{ErrorKind, RedisError};
+
+pub(crate) enum Fault {
+    Redis(RedisError),
+    /// The server failed one of the store's checks.
+    Unfit(StoreError),
+    /// Too few replicas confirmed a write. The primary may have it all the same.
+    Unreplicated {
+        confirmed: usize,
+        wanted: usize,
+    },
+}
+
+impl Fault {
+    pub(crate) fn unfit(kind: StoreErrorKind, why: impl Into<String>) -> Self {
+        Self::Unfit(StoreError::new(kind, why.into()))
+    }
+
+    fn code(&self) -> Option<&str> {
+        match self {
+            Self::Redis(error) => error.code(),
+            _ => None,
+        }
+    }
+
+    /// The inbox's slot is on its way to another node, or has just got there. The call did not run.
+    pub(crate) fn is_slot_moving(&self) -> bool {
+        matches!(self.code(), Some("ASK" | "TRYAGAIN" | "MOVED"))
+    }
+
+    /// The server has restarted or stepped down, so a new connection may work at once.
+    pub(crate) fn is_stale_connection(&self) -> bool {
+        let Self::Redis(error) = self else { return false };
+        !error.is_timeout()
+            && (error.is_connection_dropped()
+                || matches!(error.code(), Some("READONLY" | "UNBLOCKED")))
+    }
+
+    /// Whether the connection still leads to the right server.
+    pub(crate) fn keeps_connection(&self) -> bool {
+        matches!(self.code(), Some("OOM" | "ERR" | "WRONGTYPE" | "ASK" | "TRYAGAIN"))
+    }
+}
+
+/// The server does not have the command, or does not let this user run it.
+pub(crate) fn is_forbidden(error: &RedisError) -> bool {
+    matches!(error.code(), Some("ERR" | "NOPERM"))
+}
+
+impl From<RedisError> for Fault {
+    fn from(error: RedisError) -> Self {
+        Self::Redis(error)
+    }
+}
+
+impl From<Fault> for StoreError {
+    fn from(fault: Fault) -> Self {
+        match fault {
+            Fault::Redis(error) => from_redis(&error),
+            Fault::Unfit(error) => error,
+            Fault::Unreplicated { confirmed, wanted } => {
+                let why = format!(
+                    "Redis: {confirmed} of {wanted} replicas confirmed the write, so a failover could \
+                     lose it. Bring the replica back, or if it is gone for good, give the number to wait for"
+                );
+                Self::new(StoreErrorKind::Unavailable, why)
+            }
+        }
+    }
+}
+
+fn from_redis(error: &RedisError) -> StoreError {
+    let kind = match (error.kind(), error.code()) {
+        (ErrorKind::AuthenticationFailed | ErrorKind::InvalidClientConfig, _)
+        | (_, Some("NOAUTH" | "NOPERM" | "WRONGPASS")) => StoreErrorKind::Configuration,
+        // The error would quote the reply, and so a body.
+        (ErrorKind::Parse | ErrorKind::UnexpectedReturnType, _) => return crate::codec::damaged(),
+        (_, Some("ERR" | "WRONGTYPE")) => StoreErrorKind::Refused,
+        _ => StoreErrorKind::Unavailable,
+    };
+    let advice = match error.code() {
+        Some("ASK" | "TRYAGAIN") => {
+            ": the inbox's slot is being moved, and calls work again once it has been"
+        }
+        Some("MOVED") => ": to follow a cluster, the user needs +cluster|nodes and +cluster|slots",
+        _ => "",
+    };
+    StoreError::new(kind, format!("Redis: {error}{advice}"))
+}

@@ -1,0 +1,1 @@
+return redis.call('ZRANGE', prefix .. 'tenants', 0, -1)

@@ -1,0 +1,49 @@
+//! One worker's share of the inbox's limit on large bodies.
+
+use std::collections::BTreeSet;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+
+use crate::inbox::{LargeBodies, Room};
+
+pub(super) struct WorkersRoom {
+    large_bodies: LargeBodies,
+    /// Resolves when there is room for a body that the last lease had none for.
+    wait: Option<BoxFuture<'static, Room>>,
+    /// The queues that may have stopped at that body.
+    waiting_queues: BTreeSet<usize>,
+    /// What the wait gave, for the next lease.
+    granted: Room,
+}
+
+impl WorkersRoom {
+    pub(super) fn new(large_bodies: LargeBodies) -> Self {
+        Self { large_bodies, wait: None, waiting_queues: BTreeSet::new(), granted: Room::default() }
+    }
+
+    /// The room for the next lease.
+    pub(super) fn take(&mut self) -> Room {
+        let mut room = std::mem::take(&mut self.granted);
+        room.add(self.large_bodies.take_free());
+        room
+    }
+
+    /// Begins to wait for room for a body of `bytes`, unless it is waiting already.
+    pub(super) fn wait_for(&mut self, bytes: usize, queues: impl Iterator<Item = usize>) {
+        self.waiting_queues.extend(queues);
+        self.wait.get_or_insert_with(|| self.large_bodies.wait_for(bytes).boxed());
+    }
+
+    pub(super) fn is_waiting(&self) -> bool {
+        self.wait.is_some()
+    }
+
+    /// Resolves when a wait ends, with the queues to ask again. Safe to cancel.
+    pub(super) async fn granted(&mut self) -> BTreeSet<usize> {
+        let Some(wait) = &mut self.wait else { return std::future::pending().await };
+        self.granted = wait.await;
+        self.wait = None;
+        std::mem::take(&mut self.waiting_queues)
+    }
+}

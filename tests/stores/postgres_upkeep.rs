@@ -1,0 +1,194 @@
+//! Postgres as it is run: beside long transactions, with a standby, behind a pooler, and through upgrades.
+
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+
+use futures_util::future::{join_all, try_join_all};
+use hookwell::store::{Ask, LeaseRequest, NewEvent, Outcome, Queue, Report, State, Store};
+use hookwell::{Event, Inbox};
+use hookwell_postgres::{PostgresStore, Transaction};
+use rig::{Kind, Replicated, Server, Standby};
+use sqlx::{AssertSqlSafe, Connection, PgConnection, PgPool};
+use tokio::task::block_in_place;
+use tokio::time::timeout;
+
+use super::postgres::{empty, execute, url};
+use crate::support::*;
+
+async fn number(url: &str, sql: impl Into<String>) -> i64 {
+    let mut db = PgConnection::connect(url).await.unwrap();
+    sqlx::query_scalar(AssertSqlSafe(sql.into())).fetch_one(&mut db).await.unwrap()
+}
+
+fn new_event(id: usize) -> NewEvent {
+    NewEvent::new(lobyco().event("shop", &offer(&id.to_string())))
+}
+
+async fn credit(event: Event, mut tx: Transaction) -> Result<Transaction, hookwell::Failure> {
+    sqlx::query("INSERT INTO ledger VALUES ($1)").bind(event.id()).execute(&mut *tx).await?;
+    Ok(tx)
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs a database server: run scripts/test"]
+async fn beside_an_open_transaction_most_leases_skip_the_dead_entries() {
+    const EVENTS: usize = 6000;
+    let server = Server::start(Kind::Postgres, "");
+    let store = PostgresStore::connect(&server.url()).await.unwrap();
+    let mut other = PgConnection::connect(&server.url()).await.unwrap();
+    sqlx::raw_sql("BEGIN; SELECT pg_current_xact_id()").execute(&mut other).await.unwrap();
+    store.insert(&Vec::from_iter((0..EVENTS).map(new_event))).await.unwrap();
+
+    let mut request =
+        LeaseRequest::new([Ask::new(Queue::new("shop", ""), 10)], Duration::from_hours(1));
+    let mut ids = Vec::new();
+    for round in 0..=EVENTS / 10 + 1 {
+        let jobs = store.lease(&request).await.unwrap().jobs;
+        ids.extend(jobs.iter().map(|job| job.event.id().parse::<usize>().unwrap()));
+        request.reports = jobs.iter().map(|job| Report::new(job.lease, Outcome::Done)).collect();
+        // This retry lands behind every bookmark.
+        if round == EVENTS / 10 - 5 {
+            request.reports[0].outcome = Outcome::Snooze { after: Duration::ZERO };
+        }
+    }
+    assert_eq!(ids.len(), EVENTS + 1);
+    ids.sort();
+    ids.dedup();
+    assert_eq!(ids.len(), EVENTS);
+
+    // A session adds its counts to these as it ends.
+    drop(store);
+    let sessions = "SELECT count(*) FROM pg_stat_activity WHERE application_name LIKE 'hookwell%'";
+    eventually(async || number(&server.url(), sessions).await == 0).await;
+    let read = "SELECT idx_tup_read FROM pg_stat_user_indexes WHERE indexrelname = 'queue_ready'";
+    let if_each_lease_read_all = (EVENTS * EVENTS / 10 / 2) as i64;
+    let read = number(&server.url(), read).await;
+    assert!(read > 0 && read < if_each_lease_read_all * 3 / 4, "{read} entries were read");
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs a database server: run scripts/test"]
+async fn calls_that_give_up_on_an_absent_standby_leave_no_backends_behind() {
+    let mut postgres = block_in_place(Standby::start);
+    let store = PostgresStore::connect(&postgres.url()).await.unwrap();
+    postgres.standby().kill();
+    let waiting = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'SyncRep'";
+    for id in 0..10 {
+        assert!(timeout(Duration::from_millis(500), store.insert(&[new_event(id)])).await.is_err());
+    }
+    eventually(async || number(&postgres.primary().url(), waiting).await <= 1).await;
+    block_in_place(|| postgres.mend());
+    store.insert(&[new_event(0)]).await.unwrap();
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs a database server: run scripts/test"]
+async fn handlers_drop_the_pools_connections_to_a_standby() {
+    let mut postgres = block_in_place(Standby::start);
+    let standby_port = postgres.standby().port();
+    postgres.point_to(standby_port);
+    let pool = PgPool::connect(&postgres.url()).await.unwrap();
+    drop(try_join_all((0..10).map(|_| pool.acquire())).await.unwrap());
+    eventually(async || pool.num_idle() == 10).await;
+    postgres.point_to(postgres.primary().port());
+
+    execute(&PgPool::connect(&postgres.url()).await.unwrap(), "CREATE TABLE ledger (id text)")
+        .await;
+    let store = PostgresStore::from_pool(pool).await.unwrap();
+    let inbox = Inbox::new(store.clone());
+    store.insert(&Vec::from_iter((0..20).map(new_event))).await.unwrap();
+    let worker = inbox.worker().on("shop", "*", store.transactional(credit));
+    worker.run_until_idle().await.unwrap();
+    assert_eq!(progress(&inbox).await, [(State::Done, 1); 20]);
+}
+
+#[tokio::test]
+#[ignore = "needs a database server: run scripts/test"]
+async fn each_sequence_belongs_to_a_column() {
+    let (_, schema) = empty().await;
+    let owned = format!(
+        "SELECT count(pg_get_serial_sequence(name, 'position'))
+         FROM unnest('{{{schema}.events, {schema}.refusals}}'::text[]) name"
+    );
+    let all = format!("SELECT count(*) FROM pg_sequences WHERE schemaname = '{schema}'");
+    assert_eq!([number(&url(), owned).await, number(&url(), all).await], [2, 2]);
+}
+
+#[tokio::test]
+#[ignore = "needs a database server: run scripts/test"]
+async fn a_schema_with_a_later_releases_functions_still_opens() {
+    let (store, schema) = empty().await;
+    let later = format!(
+        "CREATE FUNCTION {schema}.poll_v2() RETURNS boolean LANGUAGE sql AS 'SELECT true';
+         UPDATE {schema}.format SET functions = 2"
+    );
+    execute(store.pool(), later).await;
+    let inbox = Inbox::new(PostgresStore::builder().schema(&schema).connect(&url()).await.unwrap());
+    assert_eq!(status(&shop(&inbox), delivery("a")).await, 200);
+    assert_eq!(handle_all(&inbox, "shop").await.len(), 1);
+    assert_eq!(number(&url(), format!("SELECT functions::bigint FROM {schema}.format")).await, 2);
+}
+
+/// PgBouncer in transaction mode, with fewer connections to the server than it has clients.
+struct Pooler {
+    process: Child,
+    url: String,
+}
+
+impl Pooler {
+    async fn start(server: &Server) -> Self {
+        let (folder, port) = (server.folder(), rig::free_port());
+        let config = format!(
+            "[databases]\npostgres = host=127.0.0.1 port={} user=postgres\n[pgbouncer]\n\
+             listen_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\nauth_type = any\n\
+             pool_mode = transaction\ndefault_pool_size = 4\n\
+             ignore_startup_parameters = extra_float_digits\n",
+            server.port()
+        );
+        std::fs::write(folder.join("pgbouncer.ini"), config).unwrap();
+        // It refuses to run as root.
+        let script = r#"[ "$(id -u)" = 0 ] && set -- --user nobody; PATH=$PATH:/usr/sbin exec pgbouncer "$@" pgbouncer.ini"#;
+        let mut command = Command::new("sh");
+        let process =
+            command.args(["-c", script]).current_dir(folder).stderr(Stdio::null()).spawn();
+        let pooler = Self {
+            process: process.unwrap(),
+            url: format!(
+                "postgres://postgres@127.0.0.1:{port}/postgres?statement-cache-capacity=0"
+            ),
+        };
+        eventually(async || PgConnection::connect(&pooler.url).await.is_ok()).await;
+        pooler
+    }
+}
+
+impl Drop for Pooler {
+    fn drop(&mut self) {
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+    }
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs a database server and PgBouncer: run scripts/test"]
+async fn three_processes_behind_a_pooler_handle_each_event_once() {
+    let server = Server::start(Kind::Postgres, "");
+    let pooler = Pooler::start(&server).await;
+    let mut replicas = Vec::new();
+    for _ in 0..3 {
+        replicas.push(
+            Replica::start_with(&pooler.url, &server, "receiver worker turns", &["env"]).await,
+        );
+    }
+    let ids: Vec<_> = (0..100).map(|n| format!("{n:03}")).collect();
+    for ids in ids.chunks(20) {
+        let copies =
+            ids.iter().flat_map(|id| replicas.iter().map(async |it| it.post(&offer(id)).await));
+        assert_eq!(join_all(copies).await, [200; 60]);
+    }
+    let inbox = Inbox::new(rig::open(&pooler.url).await.unwrap());
+    until_drained(inbox.store()).await;
+    assert_eq!(stored_ids(&inbox).await.len(), 300);
+    let entries = ids.iter().flat_map(|id| [format!("{id} ledger"), format!("{id} mail")]);
+    assert_eq!(ledger(&server).await, Vec::from_iter(entries));
+}

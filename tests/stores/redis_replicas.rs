@@ -1,0 +1,116 @@
+//! Redis with replicas: in a cluster, under Sentinel, and on its own.
+
+use hookwell::Inbox;
+use hookwell::store::State;
+use hookwell_redis::RedisStore;
+use rig::{Cluster, Kind, Replicated, Sentinels, Server};
+use tokio::task::block_in_place;
+
+use super::{server_url, unique_name};
+use crate::support::*;
+
+async fn empty_at(variable: &str) -> (RedisStore, ()) {
+    (RedisStore::builder().prefix(unique_name()).connect(&server_url(variable)).await.unwrap(), ())
+}
+
+mod cluster {
+    async fn empty() -> (super::RedisStore, ()) {
+        super::empty_at("HOOKWELL_TEST_REDIS_CLUSTER").await
+    }
+
+    hookwell_testkit::store_conformance!(
+        #[ignore = "needs database servers: run scripts/test"]
+        empty
+    );
+}
+
+mod sentinel {
+    async fn empty() -> (super::RedisStore, ()) {
+        super::empty_at("HOOKWELL_TEST_REDIS_SENTINEL").await
+    }
+
+    hookwell_testkit::store_conformance!(
+        #[ignore = "needs database servers: run scripts/test"]
+        empty
+    );
+}
+
+async fn open(url: &str) -> Inbox {
+    Inbox::new(RedisStore::connect(url).await.unwrap())
+}
+
+async fn post(inbox: &Inbox) -> u16 {
+    status(&shop(inbox), delivery(&unique_name())).await
+}
+
+/// Also for a process that starts after the replica has been found to be down.
+async fn the_last_replica_is_waited_for(
+    url: &str,
+    replica: &mut Server,
+    bring_back: impl FnOnce(&mut Server),
+) {
+    let inbox = open(url).await;
+    assert_eq!(post(&inbox).await, 200);
+    replica.signal("STOP");
+    assert_eq!(post(&inbox).await, 503);
+    replica.kill();
+    for _ in 0..4 {
+        assert_eq!(post(&open(url).await).await, 503);
+    }
+    let worker = inbox.worker().on("shop", "*", async |_| Ok(()));
+    assert!(worker.run_until_idle().await.is_err());
+    assert_eq!(progress(&inbox).await[0], (State::Pending, 0), "no attempt is used up");
+
+    block_in_place(|| bring_back(replica));
+    eventually(async || post(&inbox).await == 200).await;
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs database servers: run scripts/test"]
+async fn a_cluster_whose_only_replica_is_away_answers_503() {
+    let mut cluster = block_in_place(Cluster::start);
+    the_last_replica_is_waited_for(&cluster.url(), cluster.replica(), Server::restart).await;
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs database servers: run scripts/test"]
+async fn sentinels_whose_only_replica_is_away_answer_503() {
+    let mut sentinels = block_in_place(|| Sentinels::start(1));
+    let (_, host, port, _, _): (String, String, u16, String, i64) =
+        sentinels.replica().ask("ROLE").unwrap();
+    let bring_back = |replica: &mut Server| {
+        replica.restart();
+        replica.tell(&format!("REPLICAOF {host} {port}"));
+    };
+    the_last_replica_is_waited_for(&sentinels.url(), sentinels.replica(), bring_back).await;
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs database servers: run scripts/test"]
+async fn one_of_two_replicas_may_be_down() {
+    let mut sentinels = block_in_place(|| Sentinels::start(2));
+    let inbox = open(&sentinels.url()).await;
+    assert_eq!(post(&inbox).await, 200);
+    sentinels.replica().kill();
+    eventually(async || post(&inbox).await == 200).await;
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs database servers: run scripts/test"]
+async fn a_replica_that_joins_a_lone_server_is_waited_for_from_then_on() {
+    let primary = Server::start(Kind::Redis, "");
+    let inbox = open(&primary.url()).await;
+    assert_eq!(post(&inbox).await, 200);
+    let mut replica =
+        Server::start(Kind::Redis, &format!("--replicaof 127.0.0.1 {}", primary.port()));
+    eventually(async || primary.shows("INFO replication", "state=online")).await;
+    replica.signal("STOP");
+    assert_eq!(post(&inbox).await, 503);
+
+    let unconcerned = RedisStore::builder().wait_for_replicas(0).connect(&primary.url()).await;
+    assert_eq!(post(&Inbox::new(unconcerned.unwrap())).await, 200);
+    replica.kill();
+    assert_eq!([post(&inbox).await, post(&inbox).await], [503; 2]);
+    replica.restart();
+    eventually(async || post(&inbox).await == 200).await;
+}
