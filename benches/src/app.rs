@@ -38,8 +38,19 @@ impl App {
 
     /// `program` is this benchmark as some commit built it.
     pub(crate) async fn start_from(program: &Path, name: &str, url: &str) -> anyhow::Result<Self> {
+        Self::spawn(Command::new(program), name, url).await
+    }
+
+    /// An allocation that would take the app past this many bytes ends it.
+    pub(crate) async fn start_capped(name: &str, url: &str, bytes: usize) -> anyhow::Result<Self> {
+        let mut command = Command::new("prlimit");
+        command.arg(format!("--data={bytes}")).arg(std::env::current_exe()?);
+        Self::spawn(command, name, url).await
+    }
+
+    async fn spawn(mut command: Command, name: &str, url: &str) -> anyhow::Result<Self> {
         let port = rig::free_port();
-        let process = Command::new(program).args(["app", name, url, &port.to_string()]).spawn()?;
+        let process = command.args(["app", name, url, &port.to_string()]).spawn()?;
         let mut app = Self { process, port };
         while TcpStream::connect(("127.0.0.1", port)).await.is_err() {
             ensure!(app.process.try_wait()?.is_none(), "{name} did not start");
@@ -83,6 +94,7 @@ pub(crate) async fn serve(name: &str, url: &str, port: u16) -> anyhow::Result<()
                 .route_service("/", hookwell_tower::endpoint(receiver(&inbox)))
                 .nest_service("/console", hookwell_tower::console(Console::new(&inbox, access)))
         }
+        "six-sources" => crate::memory::app(inbox(url).await?),
         "subjects-endpoint" => {
             let receiver =
                 receiver(&inbox(url).await?).subject(|event| Some(event.id().to_owned()));

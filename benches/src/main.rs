@@ -7,16 +7,20 @@ mod guard;
 mod jobs;
 mod junk;
 mod load;
+mod memory;
 mod scale;
 mod size;
 mod stores;
+mod upkeep;
 mod verify;
 
 use anyhow::bail;
 use rig::Kind;
 
-const PARTS: [&str; 9] =
-    ["verify", "stores", "release", "jobs", "junk", "console", "guard", "scale", "size"];
+const PARTS: [&str; 11] = [
+    "verify", "stores", "release", "jobs", "junk", "console", "guard", "scale", "memory", "upkeep",
+    "size",
+];
 const STORES: [(&str, Kind); 3] =
     [("sqlite", Kind::Sqlite), ("postgres", Kind::Postgres), ("redis", Kind::Redis)];
 
@@ -50,6 +54,8 @@ async fn main() -> anyhow::Result<()> {
             "console" => console::run(&kinds).await?,
             "guard" => guard::run().await?,
             "scale" => scale::run(&kinds).await?,
+            "memory" => memory::run(&kinds).await?,
+            "upkeep" => upkeep::run(&kinds).await?,
             _ => size::run(&kinds).await?,
         }
     }

@@ -94,8 +94,6 @@ impl Connections {
                 let session = in_use.session.insert(self.session().await?);
                 match Self::fetch_on(&mut session.db, begin, query()).await {
                     Ok(rows) => {
-                        // Otherwise the buffers would stay as large as the largest body so far.
-                        session.db.shrink_buffers();
                         lock(&self.idle)
                             .extend(in_use.session.take().map(|it| (it, Instant::now())));
                         return Ok(rows);

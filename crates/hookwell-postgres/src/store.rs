@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use futures_util::future::join;
 use hookwell::store::{
     Attempt, Change, Claim, ContentKey, Count, EventKey, Figure, FigureKind, Job, LeaseRequest,
     Leases, NewEvent, Page, Pause, Payload, Pruning, Query, Queue, Record, RefusalStore, Report,
@@ -82,13 +81,16 @@ impl Store for PostgresStore {
     }
 
     async fn lease(&self, request: &LeaseRequest) -> Result<Leases, StoreError> {
-        if request.reports.is_empty() {
-            return self.lease_jobs(request).await;
+        // One transaction would lock turns in two orders, and could deadlock with intake.
+        if !request.reports.is_empty() {
+            self.settle(&request.reports).await?;
         }
-        // Side by side, they use two of the server's cores and can still share a sync. One
-        // transaction would lock turns in two orders, and could deadlock with intake.
-        let (settled, leases) = join(self.settle(&request.reports), self.lease_jobs(request)).await;
-        settled.and(leases)
+        self.lease_jobs(request).await
+    }
+
+    /// On two connections, a lease and the reports use two of the server's cores and can share a sync.
+    fn wants_reports_with_leases(&self) -> bool {
+        false
     }
 
     async fn settle(&self, reports: &[Report]) -> Result<Vec<bool>, StoreError> {

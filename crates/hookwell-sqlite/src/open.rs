@@ -62,6 +62,8 @@ fn try_connect(path: &Path, mode: Mode) -> Result<Connection, Problem> {
     // Without this, a sync on macOS stops at the drive's cache.
     pragma(&db, "fullfsync = ON")?;
     pragma(&db, "secure_delete = ON")?;
+    // 48 MiB. Each random id changes a page of the index, and a longer log copies each page less often.
+    pragma(&db, "wal_autocheckpoint = 12000")?;
     pragma(&db, "journal_size_limit = 67108864")?;
     if version < MIGRATIONS.len() {
         if version > 0 {

@@ -265,6 +265,7 @@ async fn the_file_shrinks_once_bodies_are_pruned() {
     }
     inbox.worker().ignore("shop", "*").run_until_idle().await.unwrap();
     let size = || std::fs::metadata(&path).unwrap().len() >> 20;
+    store.scrub(Duration::from_secs(60)).await.unwrap();
     assert!(size() > 20);
 
     let Survey { now, clock, .. } = store.survey().await.unwrap();

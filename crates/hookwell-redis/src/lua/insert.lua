@@ -46,6 +46,17 @@ local function apply_extras(first, extras)
   for i = 7, #extras, 2 do take_or_park(add_job(first, extras[i], extras[i + 1])) end
 end
 
+-- Nothing else in the script looks at the job of an event with no extras, so it is written at once. One
+-- table serves for all of them, since making a table for each takes a fifth of the script's time.
+local plain = { state = 'pending', time = now, attempts = 0, token = 0, is_test = false, has_payload = true, where = 'ready' }
+local function add_plain(key, position, source, received)
+  plain.key, plain.position, plain.source, plain.received = key, position, source, received
+  local set, member = place(plain)
+  write(listed, set, '0', member)
+  write(states, 'states', key, pack(plain))
+  count(plain, 1)
+end
+
 local copies, known = {}, load_all(arguments(8, 4))
 local position = redis.call('INCRBY', prefix .. 'position', #known) - #known
 for block = block_of(position + 1), block_of(position + #known) do widen_span(block, ARGV[1], ARGV[2]) end
@@ -61,14 +72,18 @@ for n, first in ipairs(known) do
     write(stored, 'payloads', key, payload)
     write(stored, 'envelopes', key, envelope)
     write(listed, 'order', score(position + n), key)
-    first = {
-      key = key, state = state == 'test' and 'ignored' or state, time = now, attempts = 0, token = 0,
-      position = position + n, source = source, received = tonumber(received), is_test = state == 'test',
-      has_payload = true, where = state == 'pending' and 'ready',
-    }
-    add(first)
-    if state == 'running' then lease(first, ttl, true) elseif state ~= 'pending' then first.time = finishing_time() end
-    if extras then apply_extras(first, extras) end
+    if state == 'pending' and not extras then
+      add_plain(key, position + n, source, tonumber(received))
+    else
+      first = {
+        key = key, state = state == 'test' and 'ignored' or state, time = now, attempts = 0, token = 0,
+        position = position + n, source = source, received = tonumber(received), is_test = state == 'test',
+        has_payload = true, where = state == 'pending' and 'ready',
+      }
+      add(first)
+      if state == 'running' then lease(first, ttl, true) elseif state ~= 'pending' then first.time = finishing_time() end
+      if extras then apply_extras(first, extras) end
+    end
   end
 end
 return reply({ position, copies })

@@ -119,6 +119,12 @@ pub trait Store: Send + Sync + 'static {
     /// Two live leases on one job run its handler twice.
     async fn lease(&self, request: &LeaseRequest) -> Result<Leases, StoreError>;
 
+    /// Whether a busy worker should put its reports into its next [`lease`](Self::lease), which saves
+    /// a sync. Otherwise it sends them at the same time, and does not wait for them.
+    fn wants_reports_with_leases(&self) -> bool {
+        true
+    }
+
     /// Records how attempts ended, and returns for each whether it changed the job. No job appears
     /// twice in one call.
     ///
@@ -222,6 +228,10 @@ impl<S: Store + ?Sized> Store for Arc<S> {
 
     async fn lease(&self, request: &LeaseRequest) -> Result<Leases, StoreError> {
         (**self).lease(request).await
+    }
+
+    fn wants_reports_with_leases(&self) -> bool {
+        (**self).wants_reports_with_leases()
     }
 
     async fn settle(&self, reports: &[Report]) -> Result<Vec<bool>, StoreError> {

@@ -31,6 +31,8 @@ pub(super) struct Slots {
     room: WorkersRoom,
     /// Halved when a lease fails, since large bodies on a slow link would time out together for ever.
     max_lease: usize,
+    /// Handlers have been started since the worker last waited for any to end.
+    has_just_leased: bool,
     running: JoinSet<Ended>,
     /// Reports that have not been sent.
     unsent: Vec<Unsent>,
@@ -63,6 +65,7 @@ impl Slots {
             room: WorkersRoom::new(worker.inbox.large_bodies().clone()),
             max_lease: worker.concurrency,
             worker: Arc::new(worker),
+            has_just_leased: false,
             running: JoinSet::new(),
             unsent: Vec::new(),
             recording: FuturesUnordered::new(),
@@ -94,6 +97,7 @@ impl Slots {
         let Leases { jobs, lacked_room_for } =
             leases.inspect_err(|_| self.max_lease = asked.div_ceil(2))?;
         let count = jobs.len();
+        self.has_just_leased = count > 0;
         if count == self.max_lease {
             self.max_lease += 1;
         }
@@ -117,6 +121,9 @@ impl Slots {
 
     /// Makes the store's call, with the unsent reports in the request.
     async fn lease_and_report(&mut self, request: &mut LeaseRequest) -> Result<Leases, StoreError> {
+        if !self.worker.inbox.store().wants_reports_with_leases() {
+            self.send_reports();
+        }
         // One call takes only one report on each job.
         let mut jobs = HashSet::new();
         let is_first = |unsent: &mut Unsent| jobs.insert(unsent.report.report().lease.key);
@@ -181,20 +188,23 @@ impl Slots {
 
     /// Waits until a slot is free and a queue may have work for it. Safe to cancel.
     pub(super) async fn can_lease(&mut self) {
-        let mut has_waited = false;
+        let mut is_busy = std::mem::take(&mut self.has_just_leased);
         while self.free() == 0 || !self.rotation.has_work() {
             self.send_reports();
             let alarm = self.rotation.next_alarm().filter(|_| self.free() > 0);
             tokio::select! {
-                () = self.next_change() => has_waited = true,
+                () = self.next_change() => is_busy = true,
                 () = sleep_until(alarm.unwrap_or_else(Instant::now)), if alarm.is_some() => return,
             }
         }
         // Handlers that began together often end together, and one lease can replace them all.
         let most = self.worker.concurrency - self.worker.concurrency / 4;
         let gather = async {
-            while has_waited && self.free() < most {
+            while is_busy && self.free() < most {
                 self.next_change().await;
+            }
+            if is_busy && !self.running.is_empty() {
+                tokio::task::yield_now().await;
             }
         };
         let _ = timeout(Duration::from_millis(1), gather).await;
