@@ -4,6 +4,7 @@ mod client;
 mod config;
 mod console;
 mod events;
+mod forward;
 mod keys;
 mod pause;
 mod play;
@@ -82,11 +83,23 @@ async fn main() -> ExitCode {
         Ok(false) => ExitCode::FAILURE,
         Err(error) => {
             if !terminal::reader_left(&error) {
-                eprintln!("error: {}", terminal::printable(&format!("{error:#}")));
+                eprintln!("error: {}", terminal::printable(&with_causes(&error)));
             }
             ExitCode::from(2)
         }
     }
+}
+
+/// The error and its causes. The text of a store's error has its own causes already.
+fn with_causes(error: &anyhow::Error) -> String {
+    let mut texts = Vec::new();
+    for cause in error.chain() {
+        texts.push(cause.to_string());
+        if cause.is::<hookwell::store::StoreError>() {
+            break;
+        }
+    }
+    texts.join(": ")
 }
 
 /// Whether the answer is yes.

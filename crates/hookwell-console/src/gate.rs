@@ -100,7 +100,7 @@ impl<'a> Gate<'a> {
         let counts: Vec<_> = counted.into_iter().flatten().flat_map(|it| it.counts).collect();
 
         // A source that has had no event yet is shown too, as is a consumer whose worker is running.
-        let is_running = |seen: Timestamp| survey.now.since(seen) < Duration::from_mins(1);
+        let is_running = |seen: Timestamp| survey.now.since(seen) < Duration::from_secs(60);
         let running = survey.workers.iter().filter(|&(_, &seen)| is_running(seen));
         let mut queues: Vec<_> = running.map(|(queue, _)| queue.clone()).collect();
         let shown: BTreeSet<_> = queues

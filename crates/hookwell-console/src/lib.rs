@@ -26,6 +26,7 @@ mod params;
 mod problem;
 mod reply;
 mod route;
+mod user;
 
 use std::fmt;
 use std::sync::Arc;
@@ -38,13 +39,14 @@ use http::request::Parts;
 use http::{Request, Response};
 use http_body::Body;
 
+pub use crate::access::Access;
 use crate::access::Entry;
-pub use crate::access::{Access, Role, User};
 use crate::counts::Counts;
 use crate::gate::Gate;
 use crate::params::Params;
 use crate::problem::Problem;
 use crate::route::{Route, Target};
+pub use crate::user::{Role, User};
 
 /// Longer than one slice of a change, with time for its last step.
 const PATIENCE: Duration = Duration::from_secs(20);

@@ -10,9 +10,9 @@ use tokio::time::Instant;
 use crate::client::Client;
 
 /// How long a key that the vendor has withdrawn may still be accepted.
-const FRESH_FOR: Duration = Duration::from_hours(1);
+const FRESH_FOR: Duration = Duration::from_secs(3600);
 /// The same, while the vendor is down.
-const USABLE_FOR: Duration = Duration::from_hours(24);
+const USABLE_FOR: Duration = Duration::from_secs(24 * 3600);
 /// The least time between two fetches of one key.
 const PAUSE: Duration = Duration::from_secs(5);
 /// Requests that anyone can cause: this many at once, and then one in each interval.

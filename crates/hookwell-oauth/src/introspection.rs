@@ -17,7 +17,7 @@ use crate::provider::{client, fetch, secure_url};
 use crate::{Expected, bad_token, unavailable};
 
 /// How long a revoked token may still be accepted.
-const REMEMBERED_FOR: Duration = Duration::from_mins(1);
+const REMEMBERED_FOR: Duration = Duration::from_secs(60);
 const MAX_REMEMBERED: usize = 1024;
 const MAX_CALLS_AT_ONCE: usize = 8;
 

@@ -15,9 +15,9 @@ use crate::provider::{fetch, secure_url};
 /// Anyone can ask for a refresh by making up a key id.
 const MIN_INTERVAL: Duration = Duration::from_secs(5);
 /// How long a key that the provider has withdrawn may still be accepted.
-const FRESH_FOR: Duration = Duration::from_mins(5);
+const FRESH_FOR: Duration = Duration::from_secs(5 * 60);
 /// The same, while the provider is down.
-const USABLE_FOR: Duration = Duration::from_hours(1);
+const USABLE_FOR: Duration = Duration::from_secs(3600);
 
 pub(crate) struct KeyCache {
     pub(crate) issuer: String,

@@ -199,7 +199,7 @@ pub(crate) fn failure(error: sqlx::Error) -> StoreError {
         sqlx::Error::Database(error) => error.message().to_owned(),
         _ => error.to_string(),
     };
-    StoreError::new(kind, format!("Postgres: {why}"))
+    StoreError::new(kind, error).with_message(format!("Postgres: {why}"))
 }
 
 pub(crate) async fn within<T>(

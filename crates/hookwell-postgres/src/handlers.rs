@@ -6,12 +6,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use sqlx::{AssertSqlSafe, PgPool, Row};
+use sqlx::{AssertSqlSafe, PgPool, Postgres, Row};
 use tokio::runtime::Handle;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use crate::PostgresStore;
 use crate::connections::code;
-use crate::{PostgresStore, Transaction};
+
+/// An ordinary sqlx transaction.
+pub type Transaction = sqlx::Transaction<'static, Postgres>;
 
 /// What a standby answers to `BEGIN READ WRITE`.
 const NO_WRITES_IN_RECOVERY: &str = "0A000";

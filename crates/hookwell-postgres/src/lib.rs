@@ -38,9 +38,9 @@ use sqlx::PgPool;
 use crate::bookmarks::Bookmarks;
 use crate::connections::Connections;
 use crate::handlers::Handlers;
+pub use crate::handlers::Transaction;
 pub use crate::open::Builder;
 use crate::schema::Schema;
-pub use crate::transaction::Transaction;
 pub use crate::tx::Tx;
 
 /// A [`Store`](hookwell::store::Store) in Postgres. Clones share their connections.

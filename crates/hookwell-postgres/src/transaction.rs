@@ -9,11 +9,8 @@ use hookwell::{Event, Failure, Timestamp};
 use sqlx::{Postgres, Row};
 
 use crate::PostgresStore;
-use crate::handlers::Seat;
+use crate::handlers::{Seat, Transaction};
 use crate::rows::integer;
-
-/// An ordinary sqlx transaction.
-pub type Transaction = sqlx::Transaction<'static, Postgres>;
 
 /// Marks a job done in its handler's transaction.
 pub(crate) struct Completion {

@@ -277,7 +277,7 @@ pub(crate) fn write_retention(source: &str, retention: Retention) -> Vec<(String
 
 /// At most 150 years, so that a time stays exact in Lua's floating-point numbers.
 pub(crate) fn micros(duration: Duration) -> u64 {
-    duration.min(Duration::from_hours(150 * 365 * 24)).as_micros() as u64
+    duration.min(Duration::from_secs(150 * 365 * 24 * 3600)).as_micros() as u64
 }
 
 pub(crate) fn damaged() -> StoreError {

@@ -59,7 +59,7 @@ impl From<RedisError> for Fault {
 impl From<Fault> for StoreError {
     fn from(fault: Fault) -> Self {
         match fault {
-            Fault::Redis(error) => from_redis(&error),
+            Fault::Redis(error) => from_redis(error),
             Fault::Unfit(error) => error,
             Fault::Unreplicated { confirmed, wanted } => {
                 let why = format!(
@@ -72,7 +72,7 @@ impl From<Fault> for StoreError {
     }
 }
 
-fn from_redis(error: &RedisError) -> StoreError {
+fn from_redis(error: RedisError) -> StoreError {
     let kind = match (error.kind(), error.code()) {
         (ErrorKind::AuthenticationFailed | ErrorKind::InvalidClientConfig, _)
         | (_, Some("NOAUTH" | "NOPERM" | "WRONGPASS")) => StoreErrorKind::Configuration,
@@ -88,5 +88,6 @@ fn from_redis(error: &RedisError) -> StoreError {
         Some("MOVED") => ": to follow a cluster, the user needs +cluster|nodes and +cluster|slots",
         _ => "",
     };
-    StoreError::new(kind, format!("Redis: {error}{advice}"))
+    let message = format!("Redis: {error}{advice}");
+    StoreError::new(kind, error).with_message(message)
 }

@@ -7,7 +7,7 @@ use hookwell::store::{StoreError, StoreErrorKind};
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 
-use crate::thread::{describe, kind_of};
+use crate::thread::failure;
 
 /// A file's format version is the number of these that it has had. Never edit a released one.
 const MIGRATIONS: [&str; 2] =
@@ -21,23 +21,29 @@ pub(crate) enum Mode {
     Existing,
 }
 
-struct Problem(StoreErrorKind, String);
+fn problem(kind: StoreErrorKind, why: impl Into<String>) -> Problem {
+    Problem(StoreError::new(kind, why.into()))
+}
+
+/// Lets `?` convert the errors of SQLite and of the file system.
+struct Problem(StoreError);
 
 impl From<rusqlite::Error> for Problem {
     fn from(error: rusqlite::Error) -> Self {
-        Self(kind_of(&error), describe(&error))
+        Self(failure(error))
     }
 }
 
 impl From<std::io::Error> for Problem {
     fn from(error: std::io::Error) -> Self {
-        Self(StoreErrorKind::Configuration, error.to_string())
+        Self(StoreError::new(StoreErrorKind::Configuration, error))
     }
 }
 
 pub(crate) fn connect(path: &Path, mode: Mode) -> Result<Connection, StoreError> {
-    try_connect(path, mode).map_err(|Problem(kind, why)| {
-        StoreError::new(kind, format!("cannot open the inbox {path:?}: {why}"))
+    try_connect(path, mode).map_err(|Problem(error)| {
+        let message = format!("cannot open the inbox {path:?}: {error}");
+        error.with_message(message)
     })
 }
 
@@ -50,7 +56,7 @@ fn try_connect(path: &Path, mode: Mode) -> Result<Connection, Problem> {
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
     let version = format_version(&db)?;
     if version == 0 && mode == Mode::Existing {
-        return Err(Problem(StoreErrorKind::Format, "the file is empty".to_owned()));
+        return Err(problem(StoreErrorKind::Format, "the file is empty"));
     }
 
     // It takes effect only before the first write. An older file gets it from a `VACUUM`.
@@ -72,7 +78,7 @@ fn try_connect(path: &Path, mode: Mode) -> Result<Connection, Problem> {
             );
         }
         // Another process may be migrating it.
-        db.busy_timeout(Duration::from_mins(10))?;
+        db.busy_timeout(Duration::from_secs(10 * 60))?;
         migrate(&mut db)?;
         db.busy_timeout(BUSY_TIMEOUT)?;
     }
@@ -97,7 +103,7 @@ fn clear_unreadable_log(db: &Connection) -> rusqlite::Result<()> {
 }
 
 fn open_file(path: &Path, mode: Mode) -> Result<Connection, Problem> {
-    let refuse = |why: &str| Err(Problem(StoreErrorKind::Configuration, why.to_owned()));
+    let refuse = |why: &str| Err(problem(StoreErrorKind::Configuration, why));
     let name = path.to_string_lossy();
     if name.is_empty() || name == ":memory:" || name.starts_with("file:") {
         return refuse("give the path of a file, since events in memory would be lost");
@@ -138,7 +144,7 @@ fn format_version(db: &Connection) -> Result<usize, Problem> {
         ),
         _ => "it is another program's database: give the inbox a file of its own".to_owned(),
     };
-    Err(Problem(StoreErrorKind::Format, why))
+    Err(problem(StoreErrorKind::Format, why))
 }
 
 fn use_write_ahead_log(db: &Connection) -> Result<(), Problem> {
@@ -148,7 +154,7 @@ fn use_write_ahead_log(db: &Connection) -> Result<(), Problem> {
             Ok(mode) if mode == "wal" => return Ok(()),
             Ok(_) => {
                 let why = "its file system cannot hold a write-ahead log: use a local disk";
-                return Err(Problem(StoreErrorKind::Configuration, why.to_owned()));
+                return Err(problem(StoreErrorKind::Configuration, why));
             }
             // When two processes switch together, one fails at once despite the busy time-out.
             Err(error)

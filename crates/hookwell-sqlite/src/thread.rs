@@ -50,10 +50,11 @@ impl Thread {
 }
 
 pub(crate) fn failure(error: rusqlite::Error) -> StoreError {
-    StoreError::new(kind_of(&error), describe(&error))
+    let message = describe(&error);
+    StoreError::new(kind_of(&error), error).with_message(message)
 }
 
-pub(crate) fn describe(error: &rusqlite::Error) -> String {
+fn describe(error: &rusqlite::Error) -> String {
     // On a full disk, SQLite reports that it cannot size its -shm file as a general I/O error.
     match error.sqlite_error().map(|error| error.extended_code) {
         Some(ffi::SQLITE_FULL | ffi::SQLITE_IOERR_SHMSIZE) => format!(
@@ -64,7 +65,7 @@ pub(crate) fn describe(error: &rusqlite::Error) -> String {
     }
 }
 
-pub(crate) fn kind_of(error: &rusqlite::Error) -> StoreErrorKind {
+fn kind_of(error: &rusqlite::Error) -> StoreErrorKind {
     use ErrorCode::*;
     match error.sqlite_error_code() {
         Some(NotADatabase | DatabaseCorrupt) => StoreErrorKind::Format,

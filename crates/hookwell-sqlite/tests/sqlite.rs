@@ -270,7 +270,7 @@ async fn the_file_shrinks_once_bodies_are_pruned() {
 
     let Survey { now, clock, .. } = store.survey().await.unwrap();
     let pruning =
-        Pruning::new(clock, vec![Cutoff::new("shop", now - Duration::from_hours(1), now)], 100);
+        Pruning::new(clock, vec![Cutoff::new("shop", now - Duration::from_secs(3600), now)], 100);
     while store.prune(&pruning).await.unwrap() >= 100 {}
     store.scrub(Duration::from_secs(60)).await.unwrap();
     assert!(size() < 6, "{} MiB", size());

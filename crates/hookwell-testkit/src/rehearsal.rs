@@ -82,7 +82,7 @@ impl Rehearsal {
                     .map(|(name, it)| (name, it, new(), Duration::ZERO, Expect::Done)),
             );
         }
-        let too_old = summary.window.map(|window| window + Duration::from_mins(10));
+        let too_old = summary.window.map(|window| window + Duration::from_secs(10 * 60));
         script.extend(too_old.map(|age| ("a stale time", genuine, new(), age, Expect::Refusal)));
         script.push(("a forgery", &self.stranger, new(), Duration::ZERO, Expect::Refusal));
         let test = genuine.test_draft().map(|draft| draft.target(target.clone()));

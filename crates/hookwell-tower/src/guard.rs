@@ -1,6 +1,5 @@
 use std::task::{Context, Poll};
 
-use axum::BoxError;
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use hookwell::Guard;
@@ -8,7 +7,7 @@ use http::{Request, Response, StatusCode};
 use tower_layer::Layer;
 use tower_service::Service;
 
-use crate::Body;
+use crate::{Body, BoxError};
 
 /// Puts a [`Guard`] in front of routes that you already have.
 ///

@@ -1,10 +1,9 @@
-use axum::BoxError;
 use futures_util::future::BoxFuture;
 use hookwell::{Event, Failure};
 use http::{Request, Response, Uri};
 use tower_service::Service;
 
-use crate::Body;
+use crate::{Body, BoxError};
 
 /// Makes a service, such as an axum `Router`, a [`Worker`](hookwell::Worker)'s handler.
 ///

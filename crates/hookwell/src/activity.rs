@@ -18,11 +18,11 @@ pub(crate) struct KeyName {
 impl KeyName {
     /// The parts are cut, so that the name fits a store's index even if JSON escapes every byte.
     pub(crate) fn new(source: &str, tenant: Option<&str>, fingerprint: &str) -> Self {
-        let cut = |text, bytes| crate::text::cut(text, bytes).to_owned();
+        let cut = |text, bytes| crate::text::truncated(text, bytes).to_owned();
         Self {
-            source: cut(source, 128),
-            tenant: tenant.map(|name| cut(name, 128)),
-            fingerprint: cut(fingerprint, 64),
+            source: truncated(source, 128),
+            tenant: tenant.map(|name| truncated(name, 128)),
+            fingerprint: truncated(fingerprint, 64),
         }
     }
 }
@@ -52,7 +52,7 @@ pub(crate) const HOUR: u32 = 60 * MINUTE;
 
 impl Activity {
     /// How often a running receiver says which keys it has.
-    pub(crate) const KEY_HEARTBEAT: Duration = Duration::from_mins(1);
+    pub(crate) const KEY_HEARTBEAT: Duration = Duration::from_secs(60);
 
     pub(crate) fn kind(&self) -> FigureKind {
         match self {
@@ -64,14 +64,14 @@ impl Activity {
     /// The tally of the minute or the hour that `time` is in.
     pub(crate) fn tally(source: &str, what: Tallied, time: Timestamp, seconds: u32) -> Self {
         let start = time.unix_seconds() - time.unix_seconds().rem_euclid(seconds.into());
-        Self::Tally { source: crate::text::cut(source, 256).to_owned(), what, start, seconds }
+        Self::Tally { source: crate::text::truncated(source, 256).to_owned(), what, start, seconds }
     }
 
     pub(crate) fn to_figure(&self, value: u64) -> Figure {
         let lifetime = match self {
-            Self::KeyVerified(_) => Duration::from_hours(400 * 24),
-            Self::Tally { seconds: MINUTE, .. } => Duration::from_hours(1),
-            Self::KeyLoaded(_) | Self::Tally { .. } => Duration::from_hours(24),
+            Self::KeyVerified(_) => Duration::from_secs(400 * 24 * 3600),
+            Self::Tally { seconds: MINUTE, .. } => Duration::from_secs(3600),
+            Self::KeyLoaded(_) | Self::Tally { .. } => Duration::from_secs(24 * 3600),
         };
         let name = serde_json::to_string(self).expect("text can always be written as JSON");
         Figure::new(self.kind(), name, value, lifetime)

@@ -64,7 +64,7 @@ impl Failure {
         Err(Self {
             error: format!("the handler answered {}", response.status()).into(),
             next: Next::BackOff(
-                asked_delay(response.headers()).unwrap_or_default().min(Duration::from_hours(1)),
+                asked_delay(response.headers()).unwrap_or_default().min(Duration::from_secs(3600)),
             ),
         })
     }

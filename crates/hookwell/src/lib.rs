@@ -73,6 +73,7 @@ pub mod verify;
 mod activity;
 mod description;
 mod diagnosis;
+mod engine;
 mod error;
 mod event;
 mod failure;

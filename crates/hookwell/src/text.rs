@@ -10,7 +10,7 @@ pub(crate) fn loggable(text: &str) -> Cow<'_, str> {
         return text.into();
     }
     let mut shown = String::new();
-    for c in cut(text, MAX).chars() {
+    for c in truncated(text, MAX).chars() {
         match c {
             ' '..='~' => shown.push(c),
             _ => shown.extend(c.escape_debug()),
@@ -23,8 +23,8 @@ pub(crate) fn loggable(text: &str) -> Cow<'_, str> {
 }
 
 /// The longest start of `text` that fits in `bytes`.
-pub(crate) fn cut(text: &str, bytes: usize) -> &str {
-    &text[..text.floor_char_boundary(bytes)]
+pub(crate) fn truncated(text: &str, bytes: usize) -> &str {
+    (0..=bytes.min(text.len())).rev().find_map(|end| text.get(..end)).unwrap_or_default()
 }
 
 /// An error with its causes, as `outer: inner: root`.

@@ -1,7 +1,7 @@
 use std::fmt;
 use std::ops::{Add, Sub};
 use std::str::FromStr;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 ///
 /// It parses from RFC 3339 with any offset. It prints in UTC with nine fraction digits, so that
 /// printed times sort as the times do. A precision such as `{:.3}` prints fewer. With serde it is
-/// that text.
+/// that text. It converts to and from [`SystemTime`].
 ///
 /// ```
 /// let time: hookwell::Timestamp = "2026-10-10T14:03:11.1234567-03:00".parse()?;
@@ -71,6 +71,29 @@ impl Sub<Duration> for Timestamp {
 
     fn sub(self, duration: Duration) -> Self {
         Self(self.0.checked_sub(duration).unwrap_or(jiff::Timestamp::MIN))
+    }
+}
+
+/// A time outside the years -9999 to 9999 becomes the nearest that can be represented.
+impl From<SystemTime> for Timestamp {
+    fn from(time: SystemTime) -> Self {
+        let epoch = Self(jiff::Timestamp::UNIX_EPOCH);
+        match time.duration_since(SystemTime::UNIX_EPOCH) {
+            Ok(after) => epoch + after,
+            Err(before) => epoch - before.duration(),
+        }
+    }
+}
+
+/// A time that the platform cannot represent, which on Windows is one before 1601, becomes 1970.
+impl From<Timestamp> for SystemTime {
+    fn from(time: Timestamp) -> Self {
+        let offset = time.0.as_duration();
+        let converted = match offset.is_negative() {
+            true => Self::UNIX_EPOCH.checked_sub(offset.unsigned_abs()),
+            false => Self::UNIX_EPOCH.checked_add(offset.unsigned_abs()),
+        };
+        converted.unwrap_or(Self::UNIX_EPOCH)
     }
 }
 
@@ -155,7 +178,7 @@ impl Clock for Timestamp {
 
 /// Bounds a duration that a user chose, so that adding it to a time cannot overflow.
 pub(crate) fn bounded(duration: Duration) -> Duration {
-    duration.min(Duration::from_hours(100 * 365 * 24))
+    duration.min(Duration::from_secs(100 * 365 * 24 * 3600))
 }
 
 pub(crate) fn as_seconds<S: Serializer>(
@@ -163,4 +186,19 @@ pub(crate) fn as_seconds<S: Serializer>(
     serializer: S,
 ) -> Result<S::Ok, S::Error> {
     duration.map(|it| it.as_secs()).serialize(serializer)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_time_survives_the_way_through_system_time() {
+        for text in ["2026-10-10T17:03:11.1234567Z", "1969-12-31T23:59:59.5Z"] {
+            let time: Timestamp = text.parse().unwrap();
+            assert_eq!(Timestamp::from(SystemTime::from(time)), time);
+        }
+        let second = SystemTime::UNIX_EPOCH + Duration::from_secs(1);
+        assert_eq!(Timestamp::from(second).unix_seconds(), 1);
+    }
 }

@@ -11,9 +11,9 @@ use http::{HeaderMap, HeaderValue};
 use toml::Spanned;
 
 use super::file::{self, Secret, Text};
-use super::{Loader, check_name};
+use super::{Limits, Loader, check_name};
 use crate::client::Target;
-use crate::serve::{Forward, Limits};
+use crate::forward::Forward;
 
 pub(crate) struct Consumer {
     /// Empty for a source's own `forward`, and for the table that keeps that consumer beside others.

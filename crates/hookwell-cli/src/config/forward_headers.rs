@@ -9,7 +9,7 @@ use toml::Spanned;
 
 use super::Loader;
 use super::file::Secret;
-use crate::serve::Forward;
+use crate::forward::Forward;
 
 impl Loader<'_> {
     pub(super) fn forward_headers(

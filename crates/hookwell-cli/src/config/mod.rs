@@ -8,6 +8,7 @@ mod credentials;
 mod described;
 mod file;
 mod forward_headers;
+mod limits;
 mod refusals;
 mod secret;
 mod sender;
@@ -29,6 +30,7 @@ use toml::Spanned;
 
 use self::consumers::Consumer;
 pub(crate) use self::file::parse_length;
+pub(crate) use self::limits::Limits;
 pub(crate) use self::secret::{read_secret_file, read_variable};
 use self::sender::{LoadedKey, LoadedSender, with_places};
 use crate::store::Location;

@@ -1,5 +1,4 @@
 mod capacity;
-mod forward;
 mod log;
 mod metrics;
 mod routes;
@@ -22,13 +21,11 @@ use tokio::sync::oneshot;
 use tokio::time::timeout;
 use tracing::level_filters::LevelFilter;
 
-pub(crate) use self::forward::Forward;
 use self::log::Log;
 use self::metrics::Metrics;
 use self::routes::Routes;
 use self::server::Connections;
 use self::signals::{Signal, Signals};
-pub(crate) use self::workers::Limits;
 use self::workers::Workers;
 use crate::Answer;
 use crate::config::Config;

@@ -2,52 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use arc_swap::ArcSwap;
-use hookwell::scheme::Field;
 use hookwell::{Event, Inbox, Worker, WorkerError};
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 
-use super::forward::Forward;
-use crate::config::Config;
-
-/// How a consumer's events are handed out.
-#[derive(Clone, PartialEq)]
-pub(crate) struct Limits {
-    pub(crate) is_in_order: bool,
-    pub(crate) concurrency: usize,
-    pub(crate) concurrency_per_account: Option<usize>,
-    pub(crate) rate: Option<(u32, Duration)>,
-    /// Events that have the same text in all these places are duplicates.
-    pub(crate) dedupe_by: Vec<Field>,
-}
-
-impl Limits {
-    pub(crate) const DEFAULT_CONCURRENCY: usize = 16;
-
-    fn apply(&self, worker: Worker, source: &str) -> Worker {
-        let mut worker = worker.concurrency(self.concurrency);
-        if self.is_in_order {
-            worker = worker.in_order(source);
-        }
-        if let Some(limit) = self.concurrency_per_account {
-            worker = worker.concurrency_per_account(limit);
-        }
-        if let Some((attempts, per)) = self.rate {
-            worker = worker.rate(source, attempts, per);
-        }
-        if !self.dedupe_by.is_empty() {
-            let fields = self.dedupe_by.clone();
-            worker = worker.dedupe_by(source, move |event| {
-                let values: Option<Vec<_>> = fields.iter().map(|field| field.find(event)).collect();
-                serde_json::to_string(&values?).ok()
-            });
-        }
-        worker
-    }
-}
+use crate::config::{Config, Limits};
+use crate::forward::Forward;
 
 #[derive(Default)]
 pub(super) struct Workers {

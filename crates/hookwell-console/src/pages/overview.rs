@@ -18,7 +18,7 @@ const MAX_CARDS: usize = 24;
 const MAX_KEYS: usize = 4;
 const MAX_CONCERNS: usize = 12;
 /// As in the manual's alert.
-const LONG_WAIT: Duration = Duration::from_mins(15);
+const LONG_WAIT: Duration = Duration::from_secs(15 * 60);
 
 #[derive(Template)]
 #[template(path = "overview.html")]

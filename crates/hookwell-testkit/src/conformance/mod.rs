@@ -154,7 +154,7 @@ pub fn run<S: Store, K, F: Future<Output = ()>>(
     });
 }
 
-const HOUR: Duration = Duration::from_hours(1);
+const HOUR: Duration = Duration::from_secs(3600);
 const PASSED: Duration = Duration::ZERO;
 const SOURCE: &str = "shop";
 

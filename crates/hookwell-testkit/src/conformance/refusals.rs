@@ -95,9 +95,9 @@ pub async fn refusals_expire_and_their_positions_are_not_used_again(store: Teste
     let (refusals, now) = (store.0.refusals(), store.0.survey().await.unwrap().now);
     let positions: Vec<_> = store.refused().await.iter().map(|it| it.position).collect();
 
-    refusals.expire_refusals(now + Duration::from_mins(50)).await.unwrap();
+    refusals.expire_refusals(now + Duration::from_secs(50 * 60)).await.unwrap();
     assert_eq!(store.refused_ids().await, "ab");
-    refusals.expire_refusals(now + Duration::from_mins(70)).await.unwrap();
+    refusals.expire_refusals(now + Duration::from_secs(70 * 60)).await.unwrap();
     assert_eq!(store.refused_ids().await, "a");
     assert_eq!(refusals.drop_refusals(&positions).await.unwrap(), 1);
     assert_eq!(refusals.refused_requests(&positions).await.unwrap(), [None, None]);

@@ -231,7 +231,7 @@ impl Scheme {
     }
 
     pub(crate) fn leeway(&self) -> Duration {
-        self.window.unwrap_or(Duration::from_mins(5))
+        self.window.unwrap_or(Duration::from_secs(5 * 60))
     }
 
     /// The window, if there is a signed time for it to apply to.

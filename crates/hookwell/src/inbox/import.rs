@@ -1,9 +1,9 @@
 use bytes::Bytes;
 
-use super::{Inbox, Routing};
 use crate::description::{Scheme, View};
-use crate::store::{Claim, Envelope, Origin, Payload, StoreError};
-use crate::{Event, SetupError, Timestamp, lock};
+use crate::engine::Routing;
+use crate::store::{Envelope, NewEvent, Origin, Payload};
+use crate::{Event, SetupError, Timestamp};
 
 /// An event that the app fetched from a sender's API, because the sender gave up on delivering it.
 ///
@@ -100,35 +100,23 @@ impl Import {
             .try_for_each(|name| checked.add_consumer(name.clone(), vec!["*".into()]))?;
         Ok(self)
     }
-}
 
-impl Inbox {
-    /// Stores an event for workers to handle, marked as [imported](Origin::Imported).
-    ///
-    /// Returns `false` if the inbox has it already. Like a resend, it revives a dead event.
-    ///
-    /// If this inbox has a receiver of the source, the event gets that receiver's consumers, and
-    /// its functions for the subject and the account apply.
-    pub async fn import(&self, source: &str, import: Import) -> Result<bool, StoreError> {
-        let Import { id, event_type, occurred_at, tenant, account, consumers, origin, payload } =
-            import;
-        let routing = lock(&self.shared.sources).get(source).map(|it| it.routing.clone());
-        let (source, received_at) = (source.to_owned(), self.now());
+    pub(super) fn into_event(self, source: &str, now: Timestamp, routing: &Routing) -> NewEvent {
         let envelope = Envelope {
-            source,
-            tenant,
-            account,
-            id,
-            event_type,
-            occurred_at,
-            received_at,
+            source: source.to_owned(),
+            tenant: self.tenant,
+            account: self.account,
+            id: self.id,
+            event_type: self.event_type,
+            occurred_at: self.occurred_at,
+            received_at: now,
             verified_by: None,
-            origin,
+            origin: self.origin,
         };
-        let mut new = routing.unwrap_or_default().apply(Event::from_parts(envelope, payload));
-        if !consumers.is_empty() && origin != Origin::Test {
-            new.consumers = consumers;
+        let mut new = routing.apply(Event::from_parts(envelope, self.payload));
+        if !self.consumers.is_empty() && self.origin != Origin::Test {
+            new.consumers = self.consumers;
         }
-        Ok(self.insert(new).await? == Claim::New)
+        new
     }
 }

@@ -64,7 +64,7 @@ impl Receiver {
             Answer::Refuse(rejection, claims) => {
                 let status = self.status(rejection.kind());
                 if status == StatusCode::UNAUTHORIZED {
-                    self.0.inbox.tally(&self.0.source, Tallied::Refusal);
+                    self.0.engine.tally(&self.0.source, Tallied::Refusal);
                 }
                 let deferred = status == StatusCode::UNAUTHORIZED && self.defers(&rejection);
                 let status = if deferred { StatusCode::SERVICE_UNAVAILABLE } else { status };
@@ -91,7 +91,7 @@ impl Receiver {
             return false;
         }
         let end = self.0.refusals_deferred_until.load();
-        end.as_deref().is_some_and(|&end| self.0.inbox.now() < end)
+        end.as_deref().is_some_and(|&end| self.0.engine.now() < end)
     }
 
     fn status(&self, kind: RejectionKind) -> StatusCode {

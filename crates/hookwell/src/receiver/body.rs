@@ -10,7 +10,7 @@ use http::header::{CONTENT_LENGTH, EXPECT, HeaderMap};
 use http_body::Body;
 use tokio::time::{Instant, timeout, timeout_at};
 
-use crate::inbox::Charge;
+use crate::engine::Charge;
 use crate::verify::{Rejection, RejectionKind};
 
 /// Reads the whole body. Memory is taken and charged as bytes arrive, never on the sender's word.

@@ -17,7 +17,7 @@ use super::answer::{Answer, refusal};
 use super::intake::Arrival;
 use super::{Receiver, log_claim};
 use crate::activity::Tallied;
-use crate::inbox::{Attempt, Cut, Term, delivery_id};
+use crate::engine::{Attempt, HandlerAbort, LeaseTiming, delivery_id};
 use crate::store::{Claim, NewEvent, Origin, Outcome, StoreError, StoreErrorKind};
 use crate::text::loggable;
 use crate::time::bounded;
@@ -61,9 +61,9 @@ impl Receiver {
             let why = "a guard runs one handler: mount the receiver as an endpoint and run workers";
             return Err(SetupError::Consumers(why.to_owned()));
         }
-        self.0.inbox.check_window(self.0.profile.window)?;
+        self.0.engine.check_window(self.0.profile.window)?;
         self.start();
-        Ok(Guard { receiver: self, handler_timeout: Term::DEFAULT_TIMEOUT })
+        Ok(Guard { receiver: self, handler_timeout: LeaseTiming::DEFAULT_TIMEOUT })
     }
 }
 
@@ -94,24 +94,25 @@ impl Guard {
         events: &[NewEvent],
         is_retried: bool,
     ) -> Result<(Event, Attempt), Answer> {
-        let inbox = &self.receiver.0.inbox;
+        let engine = &self.receiver.0.engine;
         let new = match events {
             [] => return Err(Answer::Repeat),
             [new] => new,
             _ => return Err(unavailable("the verifier found a batch, which its profile denies")),
         };
         let event = &new.event;
-        let busy = || Rejection::new(RejectionKind::InProgress, "another copy is being handled");
-        if inbox.is_attempting(event.key()) {
-            return Err(busy().into());
+        let drain_guard =
+            || Rejection::new(RejectionKind::InProgress, "another copy is being handled");
+        if engine.attempts().has(event.key()) {
+            return Err(drain_guard().into());
         }
 
-        let (claim, term) = self.insert(new, is_retried).await.map_err(Rejection::from)?;
+        let (claim, timing) = self.insert(new, is_retried).await.map_err(Rejection::from)?;
         match claim {
-            Claim::Busy => Err(busy().into()),
+            Claim::Busy => Err(drain_guard().into()),
             Claim::Leased(lease) => {
                 log_claim(event, claim);
-                Ok((event.clone().under(lease), inbox.attempt(lease, term)))
+                Ok((event.clone().under(lease), Attempt::begin(&engine, lease, timing)))
             }
             Claim::New | Claim::Repeat => {
                 log_claim(event, claim);
@@ -121,13 +122,17 @@ impl Guard {
     }
 
     /// If the sender will not retry, this copy is the only one, so it outlasts an outage.
-    async fn insert(&self, new: &NewEvent, is_retried: bool) -> Result<(Claim, Term), StoreError> {
-        let inbox = &self.receiver.0.inbox;
+    async fn insert(
+        &self,
+        new: &NewEvent,
+        is_retried: bool,
+    ) -> Result<(Claim, LeaseTiming), StoreError> {
+        let engine = &self.receiver.0.engine;
         let mut has_failed = false;
         loop {
-            let term = Term::starting_now(self.handler_timeout);
-            let lease_for = (new.event.origin() != Origin::Test).then(|| term.lease());
-            match inbox.insert(NewEvent { lease_for, ..new.clone() }).await {
+            let timing = LeaseTiming::starting_now(self.handler_timeout);
+            let lease_for = (new.event.origin() != Origin::Test).then(|| timing.lease());
+            match engine.insert(NewEvent { lease_for, ..new.clone() }).await {
                 // The lease may be from a write of ours whose reply was lost. It will expire.
                 Ok(Claim::Busy) if has_failed => {}
                 Err(error) if !is_retried && error.kind() != StoreErrorKind::Refused => {
@@ -141,12 +146,12 @@ impl Guard {
                         );
                     }
                 }
-                result => return result.map(|claim| (claim, term)),
+                result => return result.map(|claim| (claim, timing)),
             }
             sleep(PAUSE_AFTER_ERROR).await;
             // Another copy may have run meanwhile. Until the store knows its outcome, it would
             // lease the event again once that copy's lease is over.
-            while inbox.is_attempting(new.event.key()) {
+            while engine.attempts().has(new.event.key()) {
                 sleep(PAUSE_AFTER_ERROR).await;
             }
         }
@@ -181,9 +186,9 @@ impl Admitted {
         let (receiver, deadline) = (guard.receiver.clone(), arrival.deadline);
         let (finish, finished) = oneshot::channel();
 
-        let busy = receiver.0.inbox.busy();
+        let drain_guard = receiver.0.engine.drain_guard();
         let task = async move {
-            let _busy = busy;
+            let _busy = drain_guard;
             let _ = finish.send(handle(guard, arrival, handler).await);
         };
         let answer = async move {
@@ -227,17 +232,17 @@ where
     let (request, began) = (verified_request(head, body, event.clone()), Instant::now());
 
     let ran = attempt.run(async { handler(request).await }).await;
-    let (response, error, cut) = match ran {
+    let (response, error, abort) = match ran {
         Ok((status, response)) => {
             let error = (!status.is_success()).then(|| format!("the handler answered {status}"));
             (Ok(response), error, None)
         }
-        Err(cut) => {
-            let status = match cut {
-                Cut::Panicked(_) => StatusCode::INTERNAL_SERVER_ERROR,
-                Cut::TimedOut(_) => StatusCode::SERVICE_UNAVAILABLE,
+        Err(abort) => {
+            let status = match abort {
+                HandlerAbort::Panicked(_) => StatusCode::INTERNAL_SERVER_ERROR,
+                HandlerAbort::TimedOut(_) => StatusCode::SERVICE_UNAVAILABLE,
             };
-            (Err(status), Some(cut.to_string()), Some(cut))
+            (Err(status), Some(abort.to_string()), Some(abort))
         }
     };
     let outcome = error.map_or(Outcome::Done, |error| {
@@ -246,11 +251,11 @@ where
             error = &*loggable(&error),
             "a guarded handler failed"
         );
-        guard.receiver.0.inbox.tally(event.source(), Tallied::Failure);
+        guard.receiver.0.engine.tally(event.source(), Tallied::Failure);
         Outcome::Dead { error }
     });
     measure::attempt(&event, outcome.state().as_str(), began.elapsed());
-    let report = attempt.report(outcome, cut.as_ref());
+    let report = attempt.report(outcome, abort.as_ref());
     Ok(Handled { response, recorded: Box::pin(attempt.end(report).record()) })
 }
 

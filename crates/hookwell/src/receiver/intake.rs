@@ -16,7 +16,7 @@ use super::unverified::{Deadline, Unverified};
 use super::{Keys, Receiver, body};
 use crate::Event;
 use crate::activity::{Activity, KeyName};
-use crate::inbox::Charge;
+use crate::engine::Charge;
 use crate::store::{Envelope, EventKey, NewEvent, Origin, Payload};
 use crate::time::bounded;
 use crate::verify::{
@@ -75,7 +75,7 @@ impl Receiver {
         self.start();
         let deadline = Deadline(began + bounded(self.0.profile.deadline) * 4 / 5);
         let (head, body) = request.into_parts();
-        let mut request = Unverified::new(head, self.0.inbox.now());
+        let mut request = Unverified::new(head, self.0.engine.now());
         let mut body = pin!(body);
 
         match self.check(&mut request, body.as_mut(), deadline).await {
@@ -227,7 +227,7 @@ impl Receiver {
         }
         if let Some(fingerprint) = verified.first().and_then(|event| event.verified_by.as_deref()) {
             let key = KeyName::new(&self.0.source, claimant.tenant.as_deref(), fingerprint);
-            self.0.inbox.note_time(Activity::KeyVerified(key), delivery.now());
+            self.0.engine.note_time(Activity::KeyVerified(key), delivery.now());
         }
 
         let has_lasting_ids = verified.iter().all(|event| event.has_lasting_id);

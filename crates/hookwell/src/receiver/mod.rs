@@ -28,11 +28,12 @@ use self::own_keys::OwnKeys;
 use self::recheck::Started;
 pub use self::tenants::{Tenant, Tenants};
 use crate::credentials::Credentials;
-use crate::inbox::{Budget, Limits, Routing};
+use crate::engine::Engine;
+use crate::engine::{Budget, Limits, Routing};
 use crate::store::{Claim, RefusalLimits};
 use crate::text::loggable;
 use crate::verify::{Profile, Verifier};
-use crate::{Event, Inbox, SetupError, Timestamp};
+use crate::{Event, SetupError, Timestamp};
 
 /// Takes one source's requests: checks them, stores their events and answers.
 ///
@@ -56,7 +57,7 @@ pub struct Receiver(Arc<Settings>);
 
 #[derive(Clone)]
 struct Settings {
-    inbox: Inbox,
+    engine: Engine,
     source: String,
     keys: Keys,
     profile: Profile,
@@ -76,35 +77,33 @@ enum Keys {
     ByTenant(Tenants),
 }
 
-impl Inbox {
-    /// A receiver that stores what `verifier` accepts under the name `source`.
-    ///
-    /// The name is part of every event's identity: under a new name, repeats are new events.
-    pub fn receiver(&self, source: impl Into<String>, verifier: impl Verifier) -> Receiver {
-        self.receiver_with(source.into(), verifier.profile(), Keys::One(OwnKeys::new(verifier)))
+impl Receiver {
+    pub(crate) fn with_one_verifier(
+        engine: Engine,
+        source: String,
+        verifier: impl Verifier,
+    ) -> Self {
+        Self::new(engine, source, verifier.profile(), Keys::One(OwnKeys::new(verifier)))
     }
 
-    /// A receiver for many subscriptions of one sender, each with its own keys. See [`Tenants`].
-    ///
-    /// The sender's `profile` is given here, because it is needed before a tenant is known.
-    pub fn tenant_receiver(
-        &self,
-        source: impl Into<String>,
+    pub(crate) fn with_tenants(
+        engine: Engine,
+        source: String,
         profile: Profile,
         tenants: Tenants,
-    ) -> Receiver {
-        self.receiver_with(source.into(), profile, Keys::ByTenant(tenants))
+    ) -> Self {
+        Self::new(engine, source, profile, Keys::ByTenant(tenants))
     }
 
-    fn receiver_with(&self, source: String, profile: Profile, keys: Keys) -> Receiver {
+    fn new(engine: Engine, source: String, profile: Profile, keys: Keys) -> Self {
         crate::measure::expect_requests(&source);
-        if let Err(error) = self.check_window(profile.window) {
+        if let Err(error) = engine.check_window(profile.window) {
             tracing::error!(source, "{error}. Until then, they are kept for twice the window.");
         }
-        let budget = self.serve(&source, profile.window);
-        self.set_routing(&source, Routing::default());
+        let budget = engine.sources().serve(&source, profile.window);
+        engine.sources().set_routing(&source, Routing::default());
         Receiver(Arc::new(Settings {
-            inbox: self.clone(),
+            engine,
             budget,
             source,
             keys,
@@ -119,9 +118,7 @@ impl Inbox {
         }))
         .keep_refusals(RefusalLimits::default())
     }
-}
 
-impl Receiver {
     /// Requires these credentials as well as the signature, in place of any given before.
     pub fn credentials(mut self, credentials: impl Credentials) -> Self {
         self.settings_mut().credentials = Some(Arc::new(credentials));
@@ -172,7 +169,7 @@ impl Receiver {
     ///
     /// The answer never waits for this, and a flood of junk can push genuine requests out.
     pub fn keep_refusals(mut self, mut limits: RefusalLimits) -> Self {
-        limits.age = limits.age.min(self.0.inbox.keep_ids());
+        limits.age = limits.age.min(self.0.engine.keep_ids());
         self.settings_mut().refusal_limits = limits;
         self
     }

@@ -1,7 +1,7 @@
 use std::sync::{Arc, Mutex};
 
 use super::{Keys, Receiver};
-use crate::inbox::KeySet;
+use crate::engine::KeySet;
 use crate::lock;
 use crate::verify::Verifier;
 
@@ -22,7 +22,7 @@ impl Receiver {
     /// `None` if the keys are tenants'.
     pub(super) fn key_set(&self) -> Option<KeySet> {
         let Keys::One(keys) = &self.0.keys else { return None };
-        let (mut last_seen, now) = (lock(&keys.last_seen), self.0.inbox.now());
+        let (mut last_seen, now) = (lock(&keys.last_seen), self.0.engine.now());
         *last_seen =
             Some(KeySet::after(last_seen.as_ref(), keys.verifier.key_fingerprints(now), now));
         last_seen.clone()

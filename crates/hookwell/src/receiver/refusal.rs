@@ -6,7 +6,7 @@ use super::answer::Answer;
 use super::unverified::Unverified;
 use super::{Keys, Receiver};
 use crate::store::{Refusal, RefusalState, RefusedRequest};
-use crate::text::cut;
+use crate::text::truncated;
 use crate::verify::headers::names_a_secret;
 use crate::verify::{Claims, Rejection, RejectionKind};
 
@@ -87,7 +87,7 @@ impl Receiver {
     ) {
         let mut refusal =
             Refusal::new(&self.0.source, state, rejection.kind(), request.received_at);
-        refusal.facts.detail = cut(rejection.detail(), 512).to_owned();
+        refusal.facts.detail = abort(rejection.detail(), 512).to_owned();
         refusal.facts.claimed = claims;
         if let Some(keys) = self.key_set() {
             refusal.facts.keys_changed_at = Some(keys.changed_at);
@@ -101,7 +101,7 @@ impl Receiver {
         }
         let stored =
             || body.map(|body| self.to_keep(request, body).to_stored()).unwrap_or_default();
-        self.0.inbox.keep_refusal(
+        self.0.engine.refusals().keep(
             refusal,
             body.map_or(0, Bytes::len),
             stored,

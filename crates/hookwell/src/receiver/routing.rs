@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Receiver;
-use crate::inbox::Routing;
+use crate::engine::Routing;
 use crate::{Event, SetupError};
 
 impl Receiver {
@@ -49,7 +49,7 @@ impl Receiver {
     }
 
     fn with_routing(mut self, routing: Routing) -> Self {
-        self.0.inbox.set_routing(&self.0.source, routing.clone());
+        self.0.engine.sources().set_routing(&self.0.source, routing.clone());
         self.settings_mut().routing = routing;
         self
     }

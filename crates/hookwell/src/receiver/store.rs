@@ -10,8 +10,8 @@ use tokio::time::Instant;
 use super::answer::Answer;
 use super::intake::Arrival;
 use super::{Receiver, log_claim};
-use crate::Inbox;
-use crate::inbox::Charge;
+use crate::engine::Charge;
+use crate::engine::Engine;
 use crate::store::{Claim, NewEvent, StoreError, StoreErrorKind};
 use crate::verify::Rejection;
 
@@ -38,14 +38,14 @@ impl Receiver {
             let mut seen = HashSet::new();
             events.retain(|new| seen.insert(new.event.key()));
         }
-        let inbox = &self.0.inbox;
-        let mut unstored = Unstored { inbox, events, charge: Some(charge), is_held_on_drop };
+        let engine = &self.0.engine;
+        let mut unstored = Unstored { engine, events, charge: Some(charge), is_held_on_drop };
 
         let inserts = async {
             let mut claims = Vec::with_capacity(unstored.events.len());
             for part in unstored.events.chunks(QUEUED_AT_ONCE) {
                 claims
-                    .extend(try_join_all(part.iter().map(|new| inbox.insert(new.clone()))).await?);
+                    .extend(try_join_all(part.iter().map(|new| engine.insert(new.clone()))).await?);
             }
             Ok::<_, StoreError>(claims)
         };
@@ -66,7 +66,7 @@ impl Receiver {
 /// Verified events on their way into the store. If the store fails, or the request's future is
 /// dropped because the sender has hung up, the inbox holds them until they can be stored.
 struct Unstored<'a> {
-    inbox: &'a Inbox,
+    engine: &'a Engine,
     events: Vec<NewEvent>,
     charge: Option<Charge>,
     is_held_on_drop: bool,
@@ -75,7 +75,7 @@ struct Unstored<'a> {
 impl Drop for Unstored<'_> {
     fn drop(&mut self) {
         if let Some(charge) = self.charge.take().filter(|_| self.is_held_on_drop) {
-            self.inbox.hold(std::mem::take(&mut self.events), charge);
+            self.engine.hold(std::mem::take(&mut self.events), charge);
         }
     }
 }

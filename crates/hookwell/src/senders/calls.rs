@@ -53,7 +53,7 @@ pub(super) fn vonage(name: &str) -> Scheme {
     Scheme::jwt(name, "authorization", "Bearer ")
         .body_hash("claim:payload_hash")
         .timestamp("claim:iat")
-        .window(Duration::from_hours(48))
+        .window(Duration::from_secs(48 * 3600))
         .id_from_content()
         .event_type(["body:status", "text:inbound"])
         .occurred_at("body:timestamp")
@@ -98,7 +98,7 @@ pub(super) fn zoom(name: &str) -> Scheme {
     // A retry may keep its first time, and a 4xx is final. So the window covers all 85 minutes of them.
     Scheme::new(name, SignatureHeader::single("x-zm-signature", "v0="), "v0:{timestamp}:{body}")
         .timestamp("header:x-zm-request-timestamp")
-        .window(Duration::from_hours(2))
+        .window(Duration::from_secs(2 * 3600))
         .unique_when("body:event_ts or body:payload.event_ts or body:payload.deauthorization_time")
         .event_type("body:event")
         .subject([
@@ -124,7 +124,7 @@ pub(super) fn elevenlabs(name: &str) -> Scheme {
         SignatureHeader::list("elevenlabs-signature", ",", "v0=").timestamp("t=").signs_once();
     // The window covers the 41 minutes of retries. One type holds a whole call's audio.
     Scheme::new(name, signature, "{timestamp}.{body}")
-        .window(Duration::from_hours(1))
+        .window(Duration::from_secs(3600))
         .id_from_content()
         .event_type("body:type")
         .occurred_at("body:event_timestamp")

@@ -38,7 +38,7 @@ pub(super) fn discord(name: &str) -> Scheme {
         .algorithm(Algorithm::Ed25519)
         .key_encoding(KeyEncoding::Hex)
         .timestamp("header:x-signature-timestamp")
-        .window(Duration::from_mins(30))
+        .window(Duration::from_secs(30 * 60))
         .id_from_content()
         .event_type("body:event.type")
         .occurred_at("body:event.timestamp")
@@ -110,7 +110,7 @@ pub(super) fn twitch(name: &str) -> Scheme {
     Scheme::new(name, signature, "{header:twitch-eventsub-message-id}{timestamp}{body}")
         .timestamp("header:twitch-eventsub-message-timestamp")
         .timestamp_format(TimeFormat::Rfc3339)
-        .window(Duration::from_mins(10))
+        .window(Duration::from_secs(10 * 60))
         .account([
             "body:subscription.condition.broadcaster_user_id",
             "body:subscription.condition.to_broadcaster_user_id",

@@ -50,7 +50,7 @@ pub(super) fn zendesk(name: &str) -> Scheme {
     Scheme::new(name, signature, "{timestamp}{body}")
         .timestamp("header:x-zendesk-webhook-signature-timestamp")
         .timestamp_format(TimeFormat::Rfc3339)
-        .window(Duration::from_hours(1))
+        .window(Duration::from_secs(3600))
         .id("body:id if body:zendesk_event_version")
         .unsigned_id("x-zendesk-webhook-invocation-id")
         .event_type("body:type")

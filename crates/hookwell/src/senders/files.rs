@@ -24,7 +24,7 @@ pub(super) fn box_com(name: &str) -> Scheme {
     Scheme::new(name, signature, "{body}{timestamp}")
         .timestamp("header:box-delivery-timestamp")
         .timestamp_format(TimeFormat::Rfc3339)
-        .window(Duration::from_mins(10))
+        .window(Duration::from_secs(10 * 60))
         .id("body:id")
         .event_type("body:trigger")
         .occurred_at("body:created_at")

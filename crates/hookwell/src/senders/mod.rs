@@ -7,7 +7,7 @@
 //! use std::time::Duration;
 //!
 //! let scheme = hookwell::senders::scheme("loy")?;
-//! let loy = scheme.window(Duration::from_mins(2)).with_key("whsec_new")?.and_key("whsec_old")?;
+//! let loy = scheme.window(Duration::from_secs(2 * 60)).with_key("whsec_new")?.and_key("whsec_old")?;
 //! # Ok::<(), hookwell::SetupError>(())
 //! ```
 //!

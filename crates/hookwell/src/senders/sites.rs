@@ -48,7 +48,7 @@ pub(super) fn webflow(name: &str) -> Scheme {
     Scheme::new(name, SignatureHeader::single("x-webflow-signature", ""), "{timestamp}:{body}")
         .timestamp("header:x-webflow-timestamp")
         .timestamp_format(TimeFormat::Milliseconds)
-        .window(Duration::from_hours(1))
+        .window(Duration::from_secs(3600))
         .unique_when("not body:triggerType = ecomm_inventory_changed")
         .event_type("body:triggerType")
         .subject(["body:payload.id", "body:payload.pageId"])
@@ -78,7 +78,7 @@ pub(super) fn typeform(name: &str) -> Scheme {
 pub(super) fn calendly(name: &str) -> Scheme {
     // The window covers the day of retries, in case they keep their first time.
     Scheme::new(name, t_v1("calendly-webhook-signature").signs_once(), "{timestamp}.{body}")
-        .window(Duration::from_hours(48))
+        .window(Duration::from_secs(48 * 3600))
         .id_from_content()
         .event_type("body:event")
         .occurred_at("body:created_at")

@@ -11,7 +11,7 @@ pub(super) fn linear(name: &str) -> Scheme {
     Scheme::new(name, SignatureHeader::single("linear-signature", ""), "{body}")
         .timestamp("body:webhookTimestamp")
         .timestamp_format(TimeFormat::Milliseconds)
-        .window(Duration::from_hours(12))
+        .window(Duration::from_secs(12 * 3600))
         .unsigned_id("linear-delivery")
         .id_from_content()
         .changes_on_retry("webhookTimestamp")
@@ -83,7 +83,7 @@ pub(super) fn monday_com(name: &str) -> Scheme {
         .json("challenge", "body:challenge");
     // The leeway covers the half hour of retries, in case they keep their first token.
     Scheme::jwt(name, "authorization", "")
-        .window(Duration::from_mins(35))
+        .window(Duration::from_secs(35 * 60))
         .requires("claim:exp and claim:aud = {setting:audience}")
         .id("body:event.triggerUuid")
         .event_type("body:event.type")

@@ -5,9 +5,14 @@ use std::sync::Arc;
 use crate::BoxError;
 
 /// A store could not do what was asked. A write may have happened all the same.
-#[derive(Clone, Debug)]
+///
+/// Its text says all that is known. Its [`source`](Error::source) is the cause that the store gave,
+/// such as the error of the database's driver.
+#[derive(Clone)]
 pub struct StoreError {
     kind: StoreErrorKind,
+    /// Shown in place of the cause.
+    message: Option<Arc<str>>,
     // Shared, because one failed write is the answer to a whole batch.
     cause: Arc<dyn Error + Send + Sync>,
 }
@@ -29,7 +34,14 @@ pub enum StoreErrorKind {
 impl StoreError {
     /// `cause` is logged, so it must hold no password.
     pub fn new(kind: StoreErrorKind, cause: impl Into<BoxError>) -> Self {
-        Self { kind, cause: cause.into().into() }
+        Self { kind, message: None, cause: cause.into().into() }
+    }
+
+    /// Shows `message` in place of the cause's own text, for instance to add advice.
+    #[must_use]
+    pub fn with_message(mut self, message: impl Into<String>) -> Self {
+        self.message = Some(message.into().into());
+        self
     }
 
     /// What went wrong, broadly.
@@ -40,8 +52,25 @@ impl StoreError {
 
 impl fmt::Display for StoreError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&crate::text::with_causes(&*self.cause))
+        match &self.message {
+            Some(message) => f.write_str(message),
+            None => f.write_str(&crate::text::with_causes(&*self.cause)),
+        }
     }
 }
 
-impl Error for StoreError {}
+/// Without the cause's own `Debug`, in which a driver may quote a row, and so a body.
+impl fmt::Debug for StoreError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("StoreError")
+            .field("kind", &self.kind)
+            .field("cause", &self.to_string())
+            .finish()
+    }
+}
+
+impl Error for StoreError {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        Some(&*self.cause)
+    }
+}

@@ -1,6 +1,6 @@
 //! One consumer's work on one event, and the attempts at it.
 
-use super::EventKey;
+use super::{Cause, EventKey};
 use crate::Timestamp;
 use crate::named::named;
 
@@ -28,20 +28,6 @@ impl State {
     /// Whether it is done or ignored.
     pub fn is_finished(self) -> bool {
         matches!(self, Self::Done | Self::Ignored)
-    }
-}
-
-named! {
-    /// What set an attempt off.
-    Cause {
-        /// The event arrived.
-        Arrival => "arrival",
-        /// The attempt before it failed, was snoozed or never reported back.
-        Retry => "retry",
-        /// The sender sent the event again.
-        Resend => "resend",
-        /// An operator asked for it.
-        Operator => "operator",
     }
 }
 

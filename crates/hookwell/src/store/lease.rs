@@ -3,7 +3,7 @@
 use std::ops::Bound::{self, Excluded, Unbounded};
 use std::time::Duration;
 
-use super::{Cause, EventKey, Lane, Pause, Queue, Rate, Report};
+use super::{Lane, Lease, Pause, Queue, Rate, Report};
 use crate::Event;
 
 /// One call of [`Store::lease`](super::Store::lease).
@@ -184,31 +184,6 @@ fn open_lanes<R: ReadyJobs>(
         open.push((last.clone(), room(last)));
     }
     Ok(open)
-}
-
-/// The right to handle a job for a while.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Lease {
-    /// The job.
-    pub key: EventKey,
-    /// Its [position](super::Job::position), which tells it from a later job with its key.
-    pub position: u64,
-    /// Tells this lease from every other on the same job, even once attempts are reset.
-    pub token: u32,
-    /// Which attempt this is, from 1.
-    pub attempt: u32,
-    /// What set it off.
-    pub cause: Cause,
-    /// How often an operator has retried the job after it had finished.
-    pub reruns: u32,
-}
-
-impl Lease {
-    /// The lease of a job's first attempt. For a later one, set the other fields afterwards.
-    pub fn first(key: EventKey, position: u64) -> Self {
-        Self { key, position, token: 1, attempt: 1, cause: Cause::Arrival, reruns: 0 }
-    }
 }
 
 /// A job that is the caller's to handle.

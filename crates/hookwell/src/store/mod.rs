@@ -54,19 +54,20 @@ pub use self::change::{Change, Target};
 pub use self::error::{StoreError, StoreErrorKind};
 pub use self::figure::{Figure, FigureKind};
 pub use self::insert::{Claim, NewEvent};
-pub use self::job::{Attempt, Cause, Ending, Job, State};
-pub use self::key::{ContentKey, EventKey, Turn};
-pub use self::lease::{Ask, Lease, LeaseRequest, Leased, Leases, ReadyJobs};
+pub use self::job::{Attempt, Ending, Job, State};
+pub use self::key::{ContentKey, Turn};
+pub use self::lease::{Ask, LeaseRequest, Leased, Leases, ReadyJobs};
 pub use self::memory::MemoryStore;
 pub use self::query::{Among, Count, Hints, Page, Query};
 pub use self::queue::{Lane, Pause, Queue, Rate};
-pub use self::record::{Envelope, Origin, Payload, Record};
+pub use self::record::Record;
 pub use self::refusal::{
     Refusal, RefusalCounts, RefusalFacts, RefusalLimits, RefusalState, RefusalStore, RefusedRequest,
 };
 pub use self::report::{Outcome, Report};
 pub use self::status::QueueStatus;
 pub use self::upkeep::{ClockWatch, Cutoff, Pruning, Retention, Survey};
+pub use crate::event::{Cause, Envelope, EventKey, Lease, Origin, Payload};
 
 /// A durable set of events, with a queue of jobs for each source and consumer.
 ///

@@ -126,7 +126,7 @@ impl Pause {
     }
 
     /// Whether it holds back any of this queue's jobs.
-    pub fn touches(&self, queue: &Queue) -> bool {
+    pub(crate) fn touches(&self, queue: &Queue) -> bool {
         self.source == queue.source && self.consumer.as_ref().is_none_or(|it| *it == queue.consumer)
     }
 

@@ -85,7 +85,7 @@ impl RefusalLimits {
 
 impl Default for RefusalLimits {
     fn default() -> Self {
-        Self { requests: 10_000, bytes: 64 << 20, age: Duration::from_hours(7 * 24) }
+        Self { requests: 10_000, bytes: 64 << 20, age: Duration::from_secs(7 * 24 * 3600) }
     }
 }
 
@@ -254,7 +254,7 @@ impl Serialize for RefusedRequest {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut map = serializer.serialize_map(None)?;
         map.serialize_entry("target", &self.target)?;
-        super::record::serialize_content(&mut map, &self.headers, &self.body)?;
+        crate::event::serialize_content(&mut map, &self.headers, &self.body)?;
         map.end()
     }
 }

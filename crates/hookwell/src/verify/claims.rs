@@ -26,7 +26,7 @@ impl Claims {
     pub(crate) fn shortened(mut self) -> Self {
         let Self { tenant, id, event_type, subject, account } = &mut self;
         for text in [tenant, id, event_type, subject, account].into_iter().flatten() {
-            *text = crate::text::cut(text, 256).to_owned();
+            *text = crate::text::truncated(text, 256).to_owned();
         }
         self
     }

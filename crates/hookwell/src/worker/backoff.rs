@@ -19,7 +19,7 @@ impl Default for Backoff {
     fn default() -> Self {
         Self {
             first_delay: Duration::from_secs(5),
-            max_delay: Duration::from_hours(1),
+            max_delay: Duration::from_secs(3600),
             max_attempts: 100,
         }
     }
@@ -65,6 +65,6 @@ mod tests {
         assert_eq!(backoff.jittered(1, 0.0).as_millis(), 4000);
         assert_eq!(backoff.jittered(1, 1.0).as_millis(), 6000);
         let total: Duration = (1..backoff.max_attempts).map(|n| backoff.jittered(n, 0.0)).sum();
-        assert!(total >= Duration::from_hours(72), "{total:?}");
+        assert!(total >= Duration::from_secs(72 * 3600), "{total:?}");
     }
 }

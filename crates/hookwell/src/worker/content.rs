@@ -6,9 +6,10 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use tokio::sync::oneshot;
 
 use super::Worker;
-use crate::inbox::call_store;
+use crate::engine::Engine;
+use crate::engine::call_store;
 use crate::store::{ContentKey, EventKey};
-use crate::{Event, Failure, Inbox};
+use crate::{Event, Failure};
 
 pub(super) type KeyFunction = dyn Fn(&Event) -> Option<String> + Send + Sync;
 
@@ -53,7 +54,7 @@ impl ContentCheck {
     /// The id of an earlier event with the same content, and the key of its job.
     pub(super) async fn first(
         self,
-        inbox: &Inbox,
+        engine: &Engine,
         job: EventKey,
     ) -> Result<Option<(String, EventKey)>, Failure> {
         match self {
@@ -63,7 +64,7 @@ impl ContentCheck {
                 if let Some(earlier) = earlier {
                     let _ = earlier.await;
                 }
-                Ok(call_store(inbox.store().claim_content(job, content)).await?)
+                Ok(call_store(engine.store().claim_content(job, content)).await?)
             }
         }
     }

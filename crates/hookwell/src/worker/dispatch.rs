@@ -6,8 +6,8 @@ use super::Worker;
 use super::content::ContentCheck;
 use super::routes::Action;
 use crate::activity::Tallied;
+use crate::engine::Attempt;
 use crate::failure::Next;
-use crate::inbox::Attempt;
 use crate::store::{self, Ending, Leased, Outcome, Report};
 use crate::text::loggable;
 use crate::{Failure, measure};
@@ -37,7 +37,7 @@ impl Worker {
             }
             Some(Action::Handle(handler)) => {
                 let handle = async {
-                    match content.first(&self.inbox, lease.key).await? {
+                    match content.first(&self.engine, lease.key).await? {
                         Some((of, first)) => Ok(Outcome::Duplicate { of, first }),
                         None => handler(event.clone(), &self.states).await.map(|()| Outcome::Done),
                     }
@@ -48,7 +48,7 @@ impl Worker {
                         is_unreachable = matches!(failure.next, Next::Unreachable);
                         attempt.report(failed(failure), None)
                     }
-                    Err(cut) => attempt.report(failed(cut.to_string().into()), Some(&cut)),
+                    Err(abort) => attempt.report(failed(abort.to_string().into()), Some(&abort)),
                 }
             }
             None => {
@@ -63,7 +63,7 @@ impl Worker {
             _ => report.outcome.state().as_str(),
         };
         if report.outcome.error().is_some() {
-            self.inbox.tally(event.source(), Tallied::Failure);
+            self.engine.tally(event.source(), Tallied::Failure);
         }
         measure::attempt(&event, outcome, began.elapsed());
         Dispatched { report, is_unreachable }

@@ -20,13 +20,14 @@ use futures_util::FutureExt;
 pub use self::backoff::Backoff;
 use self::routes::{Action, Routes};
 use self::rules::Rules;
+use crate::engine::Engine;
+use crate::engine::LeaseTiming;
 use crate::handler::{Call, Handler, States};
-use crate::inbox::Term;
 use crate::store::StoreError;
 use crate::time::bounded;
-use crate::{Event, Failure, Inbox, SetupError};
+use crate::{Event, Failure, SetupError};
 
-/// Leases events from an [`Inbox`] and runs a handler on each, with retries.
+/// Leases events from an [`Inbox`](crate::Inbox) and runs a handler on each, with retries.
 ///
 /// ```no_run
 /// use hookwell::{Event, Failure};
@@ -40,7 +41,7 @@ use crate::{Event, Failure, Inbox, SetupError};
 /// # async fn run(inbox: hookwell::Inbox, shutdown: impl Future) -> Result<(), hookwell::WorkerError> {
 /// inbox.worker()
 ///     .on("lobyco", "offer.redeemed", credit)
-///     .ignore("lobyco", "*")
+///     .ignore("lobyco", "offer.viewed")
 ///     .run_until(shutdown)
 ///     .await
 /// # }
@@ -57,7 +58,7 @@ use crate::{Event, Failure, Inbox, SetupError};
 #[derive(Clone)]
 #[must_use = "a worker does nothing until it is run"]
 pub struct Worker {
-    inbox: Inbox,
+    engine: Engine,
     routes: Routes,
     consumer: Option<Arc<str>>,
     states: States,
@@ -72,11 +73,10 @@ pub struct Worker {
 
 type ArgumentCheck = fn(&States) -> Result<(), SetupError>;
 
-impl Inbox {
-    /// A worker with no routes yet.
-    pub fn worker(&self) -> Worker {
-        Worker {
-            inbox: self.clone(),
+impl Worker {
+    pub(crate) fn new(engine: Engine) -> Self {
+        Self {
+            engine,
             routes: Routes::default(),
             consumer: None,
             states: States::default(),
@@ -84,13 +84,11 @@ impl Inbox {
             rules: HashMap::new(),
             concurrency: 16,
             concurrency_per_account: None,
-            handler_timeout: Term::DEFAULT_TIMEOUT,
+            handler_timeout: LeaseTiming::DEFAULT_TIMEOUT,
             backoff: Backoff::default(),
         }
     }
-}
 
-impl Worker {
     /// Handles the events of `source` whose type matches `pattern`.
     ///
     /// A pattern is a type, or a prefix and a star such as `offer.*`, or `*` alone. An exact type

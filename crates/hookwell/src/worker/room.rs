@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 
-use crate::inbox::{LargeBodies, Room};
+use crate::engine::{LargeBodies, Room};
 
 pub(super) struct WorkersRoom {
     large_bodies: LargeBodies,

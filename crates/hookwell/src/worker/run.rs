@@ -8,7 +8,7 @@ use tokio::time::sleep;
 
 use super::slots::Slots;
 use super::{Worker, WorkerError};
-use crate::inbox::Subscription;
+use crate::engine::Subscription;
 use crate::text::loggable;
 
 /// After an outage, leases have expired on events that other replicas handled and could not report.
@@ -22,9 +22,9 @@ impl Worker {
     pub async fn run_until(self, shutdown: impl Future) -> Result<(), WorkerError> {
         // Logged too, because the result of a spawned worker is easily left unread.
         self.check().inspect_err(|error| tracing::error!(%error, "a worker cannot start"))?;
-        let inbox = self.inbox.clone();
+        let engine = self.engine.clone();
         let mut slots = Slots::new(self);
-        let mut subscription = inbox.subscribe(slots.rotation.queues().cloned());
+        let mut subscription = Subscription::new(&engine, slots.rotation.queues().cloned());
         let mut shutdown = pin!(shutdown.map(drop));
         let mut has_failed = false;
         loop {

@@ -16,7 +16,7 @@ use super::dispatch::Dispatched;
 use super::room::WorkersRoom;
 use super::rotation::Rotation;
 use super::{Worker, WorkerError};
-use crate::inbox::{Room, Term, Unrecorded, call_store};
+use crate::engine::{Attempt, LeaseTiming, Room, Unrecorded, call_store};
 use crate::store::{Lane, LeaseRequest, Leased, Leases, StoreError};
 use crate::text::loggable;
 
@@ -58,11 +58,11 @@ impl Slots {
     pub(super) fn new(worker: Worker) -> Self {
         let rotation = Rotation::new(&worker);
         for queue in rotation.queues() {
-            worker.inbox.serve(&queue.source, None);
+            worker.engine.sources().serve(&queue.source, None);
         }
         Self {
             rotation,
-            room: WorkersRoom::new(worker.inbox.large_bodies().clone()),
+            room: WorkersRoom::new(worker.engine.large_bodies().clone()),
             max_lease: worker.concurrency,
             worker: Arc::new(worker),
             has_just_leased: false,
@@ -87,12 +87,12 @@ impl Slots {
         if asks.is_empty() {
             return Ok(0);
         }
-        let term = Term::starting_now(self.worker.handler_timeout);
+        let timing = LeaseTiming::starting_now(self.worker.handler_timeout);
         let mut room = self.room.take();
-        let mut request = LeaseRequest::new(asks, term.lease());
+        let mut request = LeaseRequest::new(asks, timing.lease());
         request.room_for_large_bodies = room.bytes();
 
-        let unrecorded = self.worker.inbox.attempting();
+        let unrecorded = self.worker.engine.attempts().jobs();
         let leases = self.lease_and_report(&mut request).await;
         let Leases { jobs, lacked_room_for } =
             leases.inspect_err(|_| self.max_lease = asked.div_ceil(2))?;
@@ -109,7 +109,7 @@ impl Slots {
         for leased in jobs {
             // Its lease expired while this process was still handling it, or reporting on it.
             if !(leased.interrupted && unrecorded.contains(&leased.lease.key)) {
-                self.start(leased, term, &mut claims, &mut room);
+                self.start(leased, timing, &mut claims, &mut room);
             }
         }
         if let Some(bytes) = lacked_room_for {
@@ -121,7 +121,7 @@ impl Slots {
 
     /// Makes the store's call, with the unsent reports in the request.
     async fn lease_and_report(&mut self, request: &mut LeaseRequest) -> Result<Leases, StoreError> {
-        if !self.worker.inbox.store().wants_reports_with_leases() {
+        if !self.worker.engine.store().wants_reports_with_leases() {
             self.send_reports();
         }
         // One call takes only one report on each job.
@@ -131,7 +131,7 @@ impl Slots {
         self.send_reports();
         request.reports.extend(carried.iter().map(|unsent| unsent.report.report().clone()));
 
-        let leases = call_store(self.worker.inbox.store().lease(request)).await;
+        let leases = call_store(self.worker.engine.store().lease(request)).await;
         if leases.is_err() {
             self.unsent = carried;
             self.send_reports();
@@ -152,7 +152,13 @@ impl Slots {
         }
     }
 
-    fn start(&mut self, mut leased: Leased, term: Term, claims: &mut Claims, room: &mut Room) {
+    fn start(
+        &mut self,
+        mut leased: Leased,
+        timing: LeaseTiming,
+        claims: &mut Claims,
+        room: &mut Room,
+    ) {
         let worker = self.worker.clone();
         leased.event = leased.event.under(leased.lease).for_consumer(worker.consumer.clone());
         let event = &leased.event;
@@ -174,7 +180,7 @@ impl Slots {
         let size = event.body().len();
         let room = (size > LeaseRequest::LARGE_BODY).then(|| room.split_off(size));
         let limited_lane = self.rotation.started(queue, &leased);
-        let attempt = worker.inbox.attempt(leased.lease, term);
+        let attempt = Attempt::begin(&worker.engine, leased.lease, timing);
         let content = worker.content_check(event, claims);
         let task = async move {
             let Dispatched { report, is_unreachable } =
@@ -255,7 +261,7 @@ impl Slots {
 
     /// Lets go of any room that this worker has or waits for, which other workers may need.
     pub(super) fn stop_leasing(&mut self) {
-        self.room = WorkersRoom::new(self.worker.inbox.large_bodies().clone());
+        self.room = WorkersRoom::new(self.worker.engine.large_bodies().clone());
     }
 
     /// Waits for every handler, and then for every report.

@@ -14,7 +14,7 @@ impl Receiver {
         intake: Intake,
     ) -> impl Future<Output = Result<Option<u64>, StoreError>> + use<> {
         let inserts: Vec<_> =
-            intake.events.iter().map(|new| self.0.inbox.insert(new.clone())).collect();
+            intake.events.iter().map(|new| self.0.engine.insert(new.clone())).collect();
         async move {
             let claims = match try_join_all(inserts).await {
                 Err(error) if error.kind() == StoreErrorKind::Refused => {

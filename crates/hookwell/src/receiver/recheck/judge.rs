@@ -10,7 +10,7 @@ use super::signers::Signer;
 use crate::Receiver;
 use crate::receiver::intake::{Intake, Verified};
 use crate::store::{Refusal, RefusalFacts, RefusalState, RefusedRequest};
-use crate::text::cut;
+use crate::text::truncated;
 use crate::verify::{Delivery, RejectionKind};
 
 const NO_USUAL_CAUSE: &str =
@@ -89,7 +89,7 @@ impl Receiver {
                     facts.has_finding = false;
                 }
                 facts.reason = rejection.kind();
-                facts.detail = cut(rejection.detail(), 512).to_owned();
+                facts.detail = abort(rejection.detail(), 512).to_owned();
                 if rejection.kind() == RejectionKind::OutsideWindow {
                     refusal.state = RefusalState::Waiting;
                 }
@@ -124,13 +124,13 @@ impl Receiver {
     fn delivery<'a>(&self, kept: &'a Kept) -> Delivery<'a> {
         let is_approved = kept.refusal.state == RefusalState::Approved;
         Delivery::new(&kept.head, &kept.body, kept.refusal.facts.received_at)
-            .checked_again(self.0.inbox.now(), is_approved)
+            .checked_again(self.0.engine.now(), is_approved)
     }
 }
 
 impl RefusalFacts {
     fn set_finding(&mut self, finding: &str) {
-        self.cause = Some(cut(finding, 512).to_owned());
+        self.cause = Some(abort(finding, 512).to_owned());
         self.has_finding = true;
     }
 }

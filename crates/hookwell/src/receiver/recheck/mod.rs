@@ -14,7 +14,7 @@ use tracing::Instrument;
 use self::sweep::Sweeper;
 use super::{Keys, Receiver, Settings};
 use crate::activity::{Activity, KeyName};
-use crate::inbox::KeySet;
+use crate::engine::KeySet;
 use crate::measure;
 
 impl Receiver {
@@ -27,18 +27,18 @@ impl Receiver {
             // The task gets a copy of the settings. If it shared them, they would never be dropped.
             let copy = Self(Arc::new(Settings::clone(&self.0)));
             if let Keys::One(keys) = &self.0.keys {
-                self.0.inbox.inherit_keys(&self.0.source, &keys.last_seen);
+                self.0.engine.sources().inherit_keys(&self.0.source, &keys.last_seen);
             }
             let keys = self.key_set();
             let span = tracing::error_span!(parent: None, "refusals", source = self.0.source);
             self.0
-                .inbox
+                .engine
                 .replace_recheck(&self.0.source, copy.recheck_forever(keys).instrument(span))
         });
     }
 
     async fn recheck_forever(self, mut keys: Option<KeySet>) {
-        let mut counts = self.0.inbox.watch_refusals();
+        let mut counts = self.0.engine.refusals().watch_counts();
         let mut sweeper = Sweeper::new(self.clone());
         let mut next_heartbeat = Instant::now();
         while counts.changed().await.is_ok() {
@@ -63,7 +63,7 @@ impl Receiver {
     fn announce(&self, keys: &KeySet) {
         for fingerprint in keys.keys.keys() {
             let key = KeyName::new(&self.0.source, None, fingerprint);
-            self.0.inbox.note_time(Activity::KeyLoaded(key), self.0.inbox.now());
+            self.0.engine.note_time(Activity::KeyLoaded(key), self.0.engine.now());
         }
     }
 }

@@ -17,7 +17,7 @@ const LOOKUP_INTERVAL: Duration = Duration::from_secs(4);
 /// It asks about this many names at once, since junk can claim thousands.
 const NAMES_AT_ONCE: usize = 80;
 /// A tenant can also be mended in ways that its keys do not show, such as its public URL.
-const RECHECK_INTERVAL: Duration = Duration::from_mins(5);
+const RECHECK_INTERVAL: Duration = Duration::from_secs(5 * 60);
 
 /// The tenant that a refusal names. A receiver without tenants has only `None`.
 pub(super) type Name = Option<String>;
@@ -76,7 +76,7 @@ impl Signers {
 
     fn note(&mut self, name: &Name, found: Option<&Signer>) {
         let keys = found.map(|Signer { claimant, needs_sign_in }| {
-            let fingerprints = claimant.verifier.key_fingerprints(self.receiver.0.inbox.now());
+            let fingerprints = claimant.verifier.key_fingerprints(self.receiver.0.engine.now());
             (fingerprints, claimant.tenant.clone(), *needs_sign_in)
         });
         let now = Instant::now();

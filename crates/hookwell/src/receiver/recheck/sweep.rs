@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep};
 use super::judge::{Judgement, Kept};
 use super::signers::{Name, Signer, Signers};
 use crate::Receiver;
-use crate::inbox::call_store;
+use crate::engine::call_store;
 use crate::measure::{self, RefusalOutcome};
 use crate::receiver::Keys;
 use crate::store::{Refusal, RefusalCounts, RefusalState, RefusalStore, StoreError};
@@ -131,7 +131,7 @@ impl Sweeper {
     }
 
     fn is_due(&self, refusal: &Refusal) -> bool {
-        let age = self.receiver.0.inbox.now().since(refusal.facts.received_at);
+        let age = self.receiver.0.engine.now().since(refusal.facts.received_at);
         let may_come_in = match refusal.state {
             // An older one is about to be dropped, and its event's id may have been pruned.
             RefusalState::Unverified => age <= self.receiver.0.refusal_limits.age,
@@ -228,7 +228,7 @@ impl Sweeper {
     }
 
     fn store(&self) -> &dyn RefusalStore {
-        self.receiver.0.inbox.store().refusals()
+        self.receiver.0.engine.store().refusals()
     }
 
     /// Hashing and inflating a stranger's bodies must not hold up the threads that answer requests.

@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::sync::Notify;
 use tokio::time::sleep;
 
-use super::{Inbox, Shared, call_store};
+use super::{Shared, call_store};
 use crate::activity::{Activity, HOUR, MINUTE, Tallied};
 use crate::text::loggable;
 use crate::{Timestamp, lock};
@@ -20,26 +20,17 @@ pub(super) struct Figures {
     filled: Notify,
 }
 
-impl Inbox {
-    pub(crate) fn tally(&self, source: &str, what: Tallied) {
-        self.shared.tally(source, what, 1);
-    }
-
-    pub(crate) fn note_time(&self, activity: Activity, time: Timestamp) {
-        self.shared.figures.add(activity, time.unix_seconds().try_into().unwrap_or_default());
-    }
-}
-
-impl Shared {
-    pub(super) fn tally(&self, source: &str, what: Tallied, count: usize) {
-        let now = self.clock.now();
+impl Figures {
+    pub(super) fn tally(&self, source: &str, what: Tallied, count: usize, now: Timestamp) {
         for seconds in [MINUTE, HOUR] {
-            self.figures.add(Activity::tally(source, what, now, seconds), count as u64);
+            self.add(Activity::tally(source, what, now, seconds), count as u64);
         }
     }
-}
 
-impl Figures {
+    pub(super) fn note_time(&self, activity: Activity, time: Timestamp) {
+        self.add(activity, time.unix_seconds().try_into().unwrap_or_default());
+    }
+
     fn add(&self, activity: Activity, value: u64) {
         let kind = activity.kind();
         let mut unwritten = lock(&self.unwritten);

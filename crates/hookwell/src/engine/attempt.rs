@@ -12,20 +12,20 @@ use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, timeout_at};
 use tracing::{Instrument, Span};
 
-use super::{Busy, Inbox};
+use super::{DrainGuard, Engine};
 use crate::lock;
 use crate::store::{Ending, EventKey, Lease, Outcome, Report};
-use crate::text::{cut, loggable};
+use crate::text::{loggable, truncated};
 
 /// The time that a handler has. Make it just before asking the store for the lease.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Term {
+pub(crate) struct LeaseTiming {
     asked_at: Instant,
     handler_timeout: Duration,
 }
 
-impl Term {
-    pub(crate) const DEFAULT_TIMEOUT: Duration = Duration::from_mins(1);
+impl LeaseTiming {
+    pub(crate) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
     /// Half is for the lease to arrive, and half for the report to land.
     const MARGIN: Duration = Duration::from_secs(5);
 
@@ -47,50 +47,52 @@ impl Term {
 
 /// Lives from the lease until the store knows the outcome.
 pub(crate) struct Attempt {
-    inbox: Inbox,
+    engine: Engine,
     lease: Lease,
-    term: Term,
-    _busy: Busy,
+    timing: LeaseTiming,
+    _drain_guard: DrainGuard,
 }
 
-impl Inbox {
-    pub(crate) fn attempt(&self, lease: Lease, term: Term) -> Attempt {
-        *lock(&self.shared.attempts).entry(lease.key).or_default() += 1;
-        Attempt { inbox: self.clone(), lease, term, _busy: self.busy() }
+/// How many attempts on each job are alive in this process. One is alive until the store has its report.
+#[derive(Default)]
+pub(crate) struct Attempts(Mutex<HashMap<EventKey, usize>>);
+
+impl Attempts {
+    /// After an outage the store may lease such a job again, and its handler must not run twice.
+    pub(crate) fn has(&self, job: EventKey) -> bool {
+        lock(&self.0).contains_key(&job)
     }
 
-    /// Whether this process is handling the event, or has and the store does not know yet. After
-    /// an outage the store would lease it again.
-    pub(crate) fn is_attempting(&self, key: EventKey) -> bool {
-        lock(&self.shared.attempts).contains_key(&key)
-    }
-
-    /// Every event for which [`is_attempting`](Self::is_attempting) holds.
-    pub(crate) fn attempting(&self) -> HashSet<EventKey> {
-        lock(&self.shared.attempts).keys().copied().collect()
+    pub(crate) fn jobs(&self) -> HashSet<EventKey> {
+        lock(&self.0).keys().copied().collect()
     }
 }
 
 impl Attempt {
+    pub(crate) fn begin(engine: &Engine, lease: Lease, timing: LeaseTiming) -> Self {
+        *lock(&engine.attempts().0).entry(lease.key).or_default() += 1;
+        Self { engine: engine.clone(), lease, timing, _drain_guard: engine.drain_guard() }
+    }
+
     /// Runs a handler, and says why if it did not get to its end.
-    pub(crate) async fn run<T>(&self, handler: impl Future<Output = T>) -> Result<T, Cut> {
-        let cut_off = self.term.cut_off();
+    pub(crate) async fn run<T>(&self, handler: impl Future<Output = T>) -> Result<T, HandlerAbort> {
+        let cut_off = self.timing.cut_off();
         if cut_off <= Instant::now() {
-            return Err(Cut::TimedOut(self.term.handler_timeout));
+            return Err(HandlerAbort::TimedOut(self.timing.handler_timeout));
         }
         match timeout_at(cut_off, AssertUnwindSafe(handler).catch_unwind()).await {
             Ok(Ok(output)) => Ok(output),
-            Ok(Err(panic)) => Err(Cut::Panicked(panic_message(&*panic).to_owned())),
-            Err(_) => Err(Cut::TimedOut(self.term.handler_timeout)),
+            Ok(Err(panic)) => Err(HandlerAbort::Panicked(panic_message(&*panic).to_owned())),
+            Err(_) => Err(HandlerAbort::TimedOut(self.timing.handler_timeout)),
         }
     }
 
-    /// The report of this attempt. `cut` is why its handler did not get to its end, if it did not.
-    pub(crate) fn report(&self, outcome: Outcome, cut: Option<&Cut>) -> Report {
+    /// The report of this attempt. `abort` is why its handler did not get to its end, if it did not.
+    pub(crate) fn report(&self, outcome: Outcome, abort: Option<&HandlerAbort>) -> Report {
         let mut report = Report::new(self.lease, outcome);
-        match cut {
-            Some(Cut::Panicked(_)) => report.ending = Ending::Panicked,
-            Some(Cut::TimedOut(_)) => report.ending = Ending::TimedOut,
+        match abort {
+            Some(HandlerAbort::Panicked(_)) => report.ending = Ending::Panicked,
+            Some(HandlerAbort::TimedOut(_)) => report.ending = Ending::TimedOut,
             None => {}
         }
         report
@@ -99,18 +101,20 @@ impl Attempt {
     /// Ends the attempt. The store gets `report` whatever becomes of the result.
     pub(crate) fn end(self, mut report: Report) -> Unrecorded {
         if let Outcome::Retry { error, .. } | Outcome::Dead { error } = &mut report.outcome {
-            *error = cut(error, 2048).to_owned();
+            *error = truncated(error, 2048).to_owned();
         }
         Unrecorded { attempt: Some(self), report, span: Span::current() }
     }
 
     async fn send(self, report: Report) {
         let mut pause = Duration::from_millis(100);
-        while let Err(error) = self.inbox.shared.reports.submit(report.clone()).await {
+        while let Err(error) = self.engine.shared.reports.submit(report.clone()).await {
             tracing::warn!(error = &*loggable(&error.to_string()), "could not record an outcome");
             // Once the lease has expired the job is pending again, much as this report would leave it.
             // A success must still be recorded, or the job would be handled twice.
-            if report.outcome != Outcome::Done && self.term.asked_at.elapsed() > self.term.lease() {
+            if report.outcome != Outcome::Done
+                && self.timing.asked_at.elapsed() > self.timing.lease()
+            {
                 return;
             }
             sleep(pause).await;
@@ -121,7 +125,7 @@ impl Attempt {
 
 impl Drop for Attempt {
     fn drop(&mut self) {
-        let mut by_event = lock(&self.inbox.shared.attempts);
+        let mut by_event = lock(&self.engine.attempts().0);
         match by_event.get_mut(&self.lease.key) {
             Some(count) if *count > 1 => *count -= 1,
             _ => drop(by_event.remove(&self.lease.key)),
@@ -154,7 +158,7 @@ impl Unrecorded {
 
     fn spawn(&mut self) -> Option<JoinHandle<()>> {
         let attempt = self.attempt.take()?;
-        let runtime = attempt.inbox.shared.runtime.clone();
+        let runtime = attempt.engine.shared.runtime.clone();
         Some(runtime.spawn(attempt.send(self.report.clone()).instrument(self.span.clone())))
     }
 }
@@ -167,7 +171,7 @@ impl Drop for Unrecorded {
 
 /// Why a handler did not get to its end.
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum Cut {
+pub(crate) enum HandlerAbort {
     #[error("the handler panicked: {0}")]
     Panicked(String),
     #[error("the handler did not finish within {0:?}")]
@@ -178,6 +182,3 @@ fn panic_message(panic: &(dyn Any + Send)) -> &str {
     let formatted = panic.downcast_ref::<String>().map(String::as_str);
     formatted.or_else(|| panic.downcast_ref::<&str>().copied()).unwrap_or("(no message)")
 }
-
-/// How many attempts on each event are alive in this process.
-pub(super) type Attempts = Mutex<HashMap<EventKey, usize>>;

@@ -61,7 +61,7 @@ impl Write for NewEvent {
         });
         let sources: Vec<_> = arrivals.map(|(new, _)| new.event.source()).collect();
         for run in sources.chunk_by(|a, b| a == b) {
-            shared.tally(run[0], Tallied::Arrival, run.len());
+            shared.figures.tally(run[0], Tallied::Arrival, run.len(), shared.clock.now());
         }
         Ok(claims)
     }

@@ -11,7 +11,7 @@ use bytes::Bytes;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use super::{Busy, Inbox, Shared, call_store};
+use super::{DrainGuard, Shared, call_store};
 use crate::lock;
 use crate::measure::{self, RefusalOutcome};
 use crate::store::{
@@ -33,14 +33,14 @@ const BYTES_A_SECOND: usize = 4 << 20;
 const WRITES_A_SECOND: usize = 5;
 
 const PAUSE_AFTER_ERROR: Duration = Duration::from_secs(1);
-const WARNING_INTERVAL: Duration = Duration::from_mins(1);
+const WARNING_INTERVAL: Duration = Duration::from_secs(60);
 /// How soon a new key, an operator's approval or another replica's refusal is noticed.
 const COUNT_INTERVAL: Duration = Duration::from_secs(2);
 
 pub(crate) type CountsBySource = BTreeMap<String, RefusalCounts>;
 
-#[derive(Default)]
-pub(super) struct Refusals {
+pub(crate) struct Refusals {
+    drain_guards: watch::Sender<()>,
     queues: Mutex<BTreeMap<String, Queue>>,
     filled: Notify,
     counts: watch::Sender<CountsBySource>,
@@ -54,27 +54,37 @@ struct Queue {
     limits: RefusalLimits,
     next_write: Option<Instant>,
     /// Given up when a write fails, so that junk does not keep a process from stopping.
-    busy: Option<Busy>,
+    drain_guard: Option<DrainGuard>,
     has_failed: bool,
     next_warning: Option<Instant>,
 }
 
-impl Inbox {
+impl Refusals {
+    pub(super) fn new(drain_guards: watch::Sender<()>) -> Self {
+        Self {
+            drain_guards,
+            queues: Mutex::default(),
+            filled: Notify::new(),
+            counts: watch::Sender::default(),
+            count_soon: Notify::new(),
+        }
+    }
+
     /// Queues a refusal if there is room. `request` is called only then, since it copies the body.
-    pub(crate) fn keep_refusal(
+    pub(crate) fn keep(
         &self,
         mut refusal: Refusal,
         body_bytes: usize,
         request: impl FnOnce() -> Bytes,
         limits: RefusalLimits,
     ) {
-        let (refusals, source) = (&self.shared.refusals, refusal.source.clone());
+        let source = refusal.source.clone();
         let has_room =
-            lock(&refusals.queues).get(&source).is_none_or(|it| it.has_room(&refusal, body_bytes));
+            lock(&self.queues).get(&source).is_none_or(|it| it.has_room(&refusal, body_bytes));
         let request = has_room.then(request);
         refusal.facts.request_bytes = request.as_ref().map_or(0, Bytes::len);
 
-        let mut queues = lock(&refusals.queues);
+        let mut queues = lock(&self.queues);
         let queue = queues.entry(source.clone()).or_default();
         // One that is over the limit would push out all the others, and then itself.
         let Some(request) = request.filter(|_| refusal.size() <= limits.bytes) else {
@@ -84,17 +94,17 @@ impl Inbox {
         queue.waiting.push_back((refusal, request));
         queue.limits = limits;
         if !queue.has_failed {
-            queue.busy.get_or_insert_with(|| self.busy());
+            queue.drain_guard.get_or_insert_with(|| self.drain_guards.subscribe());
         }
         if queue.waiting.len() == 1 {
-            refusals.filled.notify_one();
+            self.filled.notify_one();
         }
     }
 
     /// The counts of the store's refusals. They are read every few seconds while anyone watches.
-    pub(crate) fn watch_refusals(&self) -> watch::Receiver<CountsBySource> {
-        let counts = self.shared.refusals.counts.subscribe();
-        self.shared.refusals.count_soon.notify_one();
+    pub(crate) fn watch_counts(&self) -> watch::Receiver<CountsBySource> {
+        let counts = self.counts.subscribe();
+        self.count_soon.notify_one();
         counts
     }
 }
@@ -143,7 +153,7 @@ async fn write_batch(shared: &Shared, source: &str) {
             if !std::mem::replace(&mut queue.has_failed, true) {
                 log_failure(source, &error);
             }
-            queue.busy = None;
+            queue.drain_guard = None;
             queue.next_write = Some(Instant::now() + PAUSE_AFTER_ERROR);
             return;
         }
@@ -155,7 +165,7 @@ async fn write_batch(shared: &Shared, source: &str) {
     queue.next_write = Some(Instant::now() + Duration::from_secs_f64(seconds));
     if queue.waiting.is_empty() {
         queue.waiting.shrink_to_fit();
-        queue.busy = None;
+        queue.drain_guard = None;
     }
 }
 

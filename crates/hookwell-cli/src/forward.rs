@@ -26,7 +26,7 @@ impl Forward {
         SIGNATURE_HEADERS.iter().any(|&(standard, svix)| name == standard || name == svix)
     }
 
-    pub(super) async fn post(&self, event: Event) -> Result<(), Failure> {
+    pub(crate) async fn post(&self, event: Event) -> Result<(), Failure> {
         let mut request = event.to_request(self.target.path_and_query());
         request.headers_mut().extend(self.headers.clone());
         if let Some(signer) = &self.signer {

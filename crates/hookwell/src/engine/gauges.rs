@@ -28,7 +28,7 @@ pub(super) async fn forever(shared: Arc<Shared>) {
         measure::store_up(read.is_ok());
         let Ok((counts, survey)) = read else { continue };
 
-        for (name, source) in &*lock(&shared.sources) {
+        for (name, source) in &*lock(&shared.sources.by_name) {
             known.extend(source.routing.names().map(|consumer| Queue::new(name, consumer)));
         }
         let statuses = QueueStatus::all(&counts, &survey, known, shared.clock.now());

@@ -6,13 +6,13 @@ use super::prune::INTERVAL;
 use crate::Timestamp;
 use crate::store::{ClockWatch, Cutoff, Retention};
 
-pub(super) const DEFAULT_IDS: Duration = Duration::from_hours(35 * 24);
-const DEFAULT_BODIES: Duration = Duration::from_hours(7 * 24);
+pub(super) const DEFAULT_IDS: Duration = Duration::from_secs(35 * 24 * 3600);
+const DEFAULT_BODIES: Duration = Duration::from_secs(7 * 24 * 3600);
 
 /// An inbox reads the store's clock every minute, so a larger step is a jump or a time of no inbox.
-const LARGEST_STEP: Duration = Duration::from_mins(3);
+const LARGEST_STEP: Duration = Duration::from_secs(3 * 60);
 /// A jump is believed once the clock has stayed with it for this long.
-const PROBATION: Duration = Duration::from_hours(1);
+const PROBATION: Duration = Duration::from_secs(3600);
 
 /// Every running process has a round in this time, with one to spare.
 const TIME_TO_OBJECT: Duration = INTERVAL.saturating_mul(2);

@@ -10,7 +10,7 @@ use std::time::Duration;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, timeout};
 
-use super::{Inbox, Shared, call_store};
+use super::{Engine, Shared, call_store};
 use crate::lock;
 use crate::store::{Queue, QueueStatus};
 use crate::text::loggable;
@@ -42,27 +42,26 @@ struct Mailbox {
 
 /// One running worker's interest in its queues.
 pub(crate) struct Subscription {
-    inbox: Inbox,
+    engine: Engine,
     mailbox: Arc<Mailbox>,
     polls: watch::Receiver<Polls>,
     known_failures: u64,
 }
 
-impl Inbox {
+impl Subscription {
     /// The subscription names each queue by its index in `queues`.
-    pub(crate) fn subscribe(&self, queues: impl IntoIterator<Item = Queue>) -> Subscription {
-        let (wakers, mailbox) = (&self.shared.wakers, Arc::<Mailbox>::default());
+    pub(crate) fn new(engine: &Engine, queues: impl IntoIterator<Item = Queue>) -> Self {
+        let wakers = &engine.shared.wakers;
+        let mailbox = Arc::<Mailbox>::default();
         for (index, queue) in queues.into_iter().enumerate() {
             lock(&wakers.by_queue).entry(queue).or_default().push((mailbox.clone(), index));
         }
         wakers.joined.notify_one();
         let polls = wakers.polls.subscribe();
         let known_failures = polls.borrow().failures;
-        Subscription { inbox: self.clone(), mailbox, polls, known_failures }
+        Self { engine: engine.clone(), mailbox, polls, known_failures }
     }
-}
 
-impl Subscription {
     pub(crate) fn take_woken(&self) -> BTreeSet<usize> {
         std::mem::take(&mut lock(&self.mailbox.woken))
     }
@@ -89,7 +88,7 @@ impl Subscription {
 
 impl Drop for Subscription {
     fn drop(&mut self) {
-        lock(&self.inbox.shared.wakers.by_queue).retain(|_, workers| {
+        lock(&self.engine.shared.wakers.by_queue).retain(|_, workers| {
             workers.retain(|(mailbox, _)| !Arc::ptr_eq(mailbox, &self.mailbox));
             !workers.is_empty()
         });

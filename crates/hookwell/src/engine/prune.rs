@@ -12,7 +12,7 @@ use crate::lock;
 use crate::store::{Pruning, Retention, StoreError};
 use crate::text::loggable;
 
-pub(super) const INTERVAL: Duration = Duration::from_mins(1);
+pub(super) const INTERVAL: Duration = Duration::from_secs(60);
 /// Small, because intake waits while an embedded store prunes.
 const BATCH: usize = 500;
 
@@ -27,7 +27,7 @@ pub(super) async fn forever(shared: Arc<Shared>) {
         }
         let ended = Instant::now();
         // A new source's retention is recorded at once, before another process prunes that source.
-        let _ = timeout(INTERVAL, shared.new_source.notified()).await;
+        let _ = timeout(INTERVAL, shared.sources.changed.notified()).await;
         if result.is_ok() {
             uptime += ended.elapsed();
         }
@@ -42,7 +42,7 @@ async fn round(
     loop {
         let began = Instant::now();
         let mut survey = call_store(shared.store.survey()).await?;
-        let served: BTreeMap<_, _> = (lock(&shared.sources).iter())
+        let served: BTreeMap<_, _> = (lock(&shared.sources.by_name).iter())
             .map(|(name, source)| {
                 (name.clone(), Retention { window: source.window, ..shared.retention })
             })

@@ -10,7 +10,7 @@ use futures_util::future::join_all;
 use tokio::sync::Notify;
 use tokio::time::sleep;
 
-use super::{Busy, Charge, Inbox, Shared};
+use super::{Charge, DrainGuard, Shared};
 use crate::store::{EventKey, NewEvent, StoreErrorKind};
 use crate::text::loggable;
 use crate::{Event, lock, measure};
@@ -36,12 +36,11 @@ struct HeldEvent {
     new: NewEvent,
     /// Shared by the events of one request.
     _charge: Arc<Charge>,
-    _busy: Busy,
+    _drain_guard: DrainGuard,
 }
 
-impl Inbox {
-    /// Stores the events of one request as soon as the store takes them, if they fit its budget.
-    pub(crate) fn hold(&self, events: Vec<NewEvent>, mut charge: Charge) {
+impl Held {
+    pub(super) fn hold(&self, events: Vec<NewEvent>, mut charge: Charge, drain_guard: &DrainGuard) {
         let Some(first) = events.first() else { return };
         if let Err(full) = charge.hold(first) {
             log(&first.event, &format!("could not hold an event until the store is back: {full}"));
@@ -50,7 +49,7 @@ impl Inbox {
         log(&first.event, "holding an event in memory until the store has it");
 
         let charge = Arc::new(charge);
-        let mut queue = lock(&self.shared.held.queue);
+        let mut queue = lock(&self.queue);
         for mut new in events {
             if queue.keys.insert(new.event.key()) {
                 let payload = new.event.payload().detached();
@@ -58,12 +57,21 @@ impl Inbox {
                 queue.events.push_back(HeldEvent {
                     new,
                     _charge: charge.clone(),
-                    _busy: self.busy(),
+                    _drain_guard: drain_guard.clone(),
                 });
             }
         }
         measure::held(queue.events.len());
-        self.shared.held.filled.notify_one();
+        self.filled.notify_one();
+    }
+
+    /// Lets go of the `count` oldest events.
+    fn release(&self, count: usize) {
+        let Queue { events, keys } = &mut *lock(&self.queue);
+        for held in events.drain(..count) {
+            keys.remove(&held.new.event.key());
+        }
+        measure::held(events.len());
     }
 }
 
@@ -105,17 +113,6 @@ pub(super) async fn store_forever(shared: Arc<Shared>) {
             at_once = 1;
             sleep(PAUSE_AFTER_ERROR).await;
         }
-    }
-}
-
-impl Held {
-    /// Lets go of the `count` oldest events.
-    fn release(&self, count: usize) {
-        let Queue { events, keys } = &mut *lock(&self.queue);
-        for held in events.drain(..count) {
-            keys.remove(&held.new.event.key());
-        }
-        measure::held(events.len());
     }
 }
 

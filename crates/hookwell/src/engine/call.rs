@@ -1,0 +1,21 @@
+use std::panic::AssertUnwindSafe;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+
+use crate::store::{StoreError, StoreErrorKind};
+
+/// Awaits one call of the store. A hang or a panic becomes an error, so that the calling task goes on.
+pub(crate) async fn call_store<T>(
+    call: impl Future<Output = Result<T, StoreError>>,
+) -> Result<T, StoreError> {
+    const PATIENCE: Duration = Duration::from_secs(10);
+    match tokio::time::timeout(PATIENCE, AssertUnwindSafe(call).catch_unwind()).await {
+        Ok(Ok(result)) => result,
+        Ok(Err(_)) => Err(StoreError::new(StoreErrorKind::Refused, "the store panicked")),
+        Err(_) => Err(StoreError::new(
+            StoreErrorKind::Unavailable,
+            format!("the store did not answer within {PATIENCE:?}"),
+        )),
+    }
+}

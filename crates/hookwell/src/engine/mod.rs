@@ -1,0 +1,207 @@
+//! What receivers and workers share: the store, and the tasks that write to it and look after it.
+//!
+//! Each part has a file, and those that run in the background have a function that never returns.
+
+mod attempt;
+mod batch;
+mod budget;
+mod call;
+mod figures;
+mod gauges;
+mod held;
+mod key_set;
+mod large_bodies;
+mod prune;
+mod refusals;
+mod retention;
+mod routing;
+mod sources;
+mod wake;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::runtime::Handle;
+use tokio::sync::watch;
+use tokio::task::{AbortHandle, JoinSet};
+
+pub(crate) use self::attempt::{Attempt, Attempts, HandlerAbort, LeaseTiming, Unrecorded};
+use self::batch::Writes;
+pub(crate) use self::budget::{Budget, Charge, Limits};
+pub(crate) use self::call::call_store;
+use self::figures::Figures;
+use self::held::Held;
+pub(crate) use self::held::delivery_id;
+pub(crate) use self::key_set::KeySet;
+pub(crate) use self::large_bodies::{LargeBodies, Room};
+use self::refusals::Refusals;
+pub(crate) use self::retention::DEFAULT_IDS as DEFAULT_KEEP_IDS;
+pub(crate) use self::routing::Routing;
+use self::sources::Sources;
+pub(crate) use self::wake::Subscription;
+use self::wake::Wakers;
+use crate::activity::{Activity, Tallied};
+use crate::store::{Claim, NewEvent, Report, Retention, Store, StoreError};
+use crate::{Clock, SetupError, Timestamp};
+
+/// The tasks end when the last clone is dropped.
+#[derive(Clone)]
+pub(crate) struct Engine {
+    shared: Arc<Shared>,
+    _tasks: Arc<JoinSet<()>>,
+}
+
+pub(crate) struct Settings {
+    store: Box<dyn Store>,
+    pub(crate) clock: Box<dyn Clock>,
+    pub(crate) retention: Retention,
+    pub(crate) max_large_bodies: usize,
+}
+
+/// [`Engine::drain`] waits while one of these exists.
+pub(crate) type DrainGuard = watch::Receiver<()>;
+
+/// What the tasks hold. It is apart from [`Engine`], or they would keep themselves running.
+struct Shared {
+    store: Box<dyn Store>,
+    clock: Box<dyn Clock>,
+    retention: Retention,
+    runtime: Handle,
+    drain_guards: watch::Sender<()>,
+    inserts: Writes<NewEvent>,
+    reports: Writes<Report>,
+    attempts: Attempts,
+    wakers: Wakers,
+    held: Held,
+    large_bodies: LargeBodies,
+    refusals: Refusals,
+    figures: Figures,
+    sources: Sources,
+}
+
+impl Settings {
+    pub(crate) fn new(store: Box<dyn Store>, clock: Box<dyn Clock>) -> Self {
+        Self {
+            store,
+            clock,
+            retention: Retention::default(),
+            max_large_bodies: large_bodies::DEFAULT_BYTES,
+        }
+    }
+}
+
+impl Engine {
+    pub(crate) fn start(settings: Settings) -> Self {
+        let drain_guards = watch::Sender::new(());
+        let shared = Arc::new(Shared {
+            store: settings.store,
+            clock: settings.clock,
+            retention: settings.retention,
+            runtime: Handle::current(),
+            inserts: Writes::default(),
+            reports: Writes::default(),
+            attempts: Attempts::default(),
+            wakers: Wakers::default(),
+            held: Held::default(),
+            large_bodies: LargeBodies::new(settings.max_large_bodies),
+            refusals: Refusals::new(drain_guards.clone()),
+            figures: Figures::default(),
+            sources: Sources::default(),
+            drain_guards,
+        });
+        let mut tasks = JoinSet::new();
+        tasks.spawn(batch::commit_forever::<NewEvent>(shared.clone()));
+        tasks.spawn(batch::commit_forever::<Report>(shared.clone()));
+        tasks.spawn(figures::write_forever(shared.clone()));
+        tasks.spawn(gauges::forever(shared.clone()));
+        tasks.spawn(held::store_forever(shared.clone()));
+        tasks.spawn(prune::forever(shared.clone()));
+        tasks.spawn(refusals::count_forever(shared.clone()));
+        tasks.spawn(refusals::write_forever(shared.clone()));
+        tasks.spawn(wake::poll_forever(shared.clone()));
+        Self { shared, _tasks: Arc::new(tasks) }
+    }
+
+    pub(crate) fn store(&self) -> &dyn Store {
+        &*self.shared.store
+    }
+
+    pub(crate) fn now(&self) -> Timestamp {
+        self.shared.clock.now()
+    }
+
+    pub(crate) fn sources(&self) -> &Sources {
+        &self.shared.sources
+    }
+
+    pub(crate) fn attempts(&self) -> &Attempts {
+        &self.shared.attempts
+    }
+
+    pub(crate) fn large_bodies(&self) -> &LargeBodies {
+        &self.shared.large_bodies
+    }
+
+    pub(crate) fn refusals(&self) -> &Refusals {
+        &self.shared.refusals
+    }
+
+    /// Queues the event at once, and resolves when it is durable. Dropping the future withdraws
+    /// the event if its write has not begun.
+    pub(crate) fn insert(
+        &self,
+        event: NewEvent,
+    ) -> impl Future<Output = Result<Claim, StoreError>> + use<> {
+        self.shared.inserts.submit(event)
+    }
+
+    /// Keeps the events of one request until the store takes them, if they fit its budget.
+    pub(crate) fn hold(&self, events: Vec<NewEvent>, charge: Charge) {
+        self.shared.held.hold(events, charge, &self.drain_guard());
+    }
+
+    /// Adds one to a chart of the console.
+    pub(crate) fn tally(&self, source: &str, what: Tallied) {
+        self.shared.figures.tally(source, what, 1, self.now());
+    }
+
+    /// Records when something last happened.
+    pub(crate) fn note_time(&self, activity: Activity, time: Timestamp) {
+        self.shared.figures.note_time(activity, time);
+    }
+
+    /// Runs the task that verifies a source's refusals again, in place of any earlier one.
+    pub(crate) fn replace_recheck(
+        &self,
+        source: &str,
+        task: impl Future<Output = ()> + Send + 'static,
+    ) -> AbortHandle {
+        let task = self.shared.runtime.spawn(task).abort_handle();
+        self.shared.sources.replace_recheck(source, task.clone());
+        task
+    }
+
+    /// Fails if a captured request could be replayed after its id has been pruned.
+    pub(crate) fn check_window(&self, window: Option<Duration>) -> Result<(), SetupError> {
+        let keep_ids = self.keep_ids();
+        match window {
+            Some(window) if keep_ids < window => {
+                Err(SetupError::IdsKeptTooBriefly { keep_ids, window })
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub(crate) fn keep_ids(&self) -> Duration {
+        self.shared.retention.ids.unwrap_or(DEFAULT_KEEP_IDS)
+    }
+
+    pub(crate) fn drain_guard(&self) -> DrainGuard {
+        self.shared.drain_guards.subscribe()
+    }
+
+    pub(crate) async fn drain(&self) {
+        self.shared.drain_guards.closed().await;
+        let _ = tokio::time::timeout(Duration::from_secs(1), figures::write(&self.shared)).await;
+    }
+}

@@ -1,0 +1,80 @@
+//! What this process knows of each source that it has a receiver or a worker for.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use tokio::sync::Notify;
+use tokio::task::AbortHandle;
+
+use super::budget::Budget;
+use super::key_set::KeySet;
+use super::routing::Routing;
+use crate::lock;
+
+/// A receiver's keys, or `None` until it has looked at them.
+type SharedKeys = Arc<Mutex<Option<KeySet>>>;
+
+#[derive(Default)]
+pub(crate) struct Sources {
+    pub(super) by_name: Mutex<BTreeMap<String, Source>>,
+    /// Tells the pruning task that a source is new, or has a longer window.
+    pub(super) changed: Notify,
+}
+
+#[derive(Default)]
+pub(super) struct Source {
+    budget: Budget,
+    /// The longest window that a receiver of the source has.
+    pub(super) window: Option<Duration>,
+    /// That of the receiver that was set up last, for imports to follow.
+    pub(super) routing: Routing,
+    /// The task in which the receiver that was started last verifies refusals again.
+    recheck: Option<AbortHandle>,
+    /// That receiver's keys.
+    keys: SharedKeys,
+}
+
+impl Sources {
+    /// Notes that this process serves `source`, so that its retention applies there. Returns the
+    /// budget that all of the source's receivers share.
+    pub(crate) fn serve(&self, source: &str, window: Option<Duration>) -> Budget {
+        let mut sources = lock(&self.by_name);
+        if sources.get(source).is_none_or(|known| known.window < window) {
+            self.changed.notify_one();
+        }
+        let known = sources.entry(source.to_owned()).or_default();
+        known.window = known.window.max(window);
+        known.budget.clone()
+    }
+
+    pub(crate) fn routing(&self, source: &str) -> Routing {
+        lock(&self.by_name).get(source).map(|known| known.routing.clone()).unwrap_or_default()
+    }
+
+    pub(crate) fn set_routing(&self, source: &str, routing: Routing) {
+        self.change(source, |known| known.routing = routing);
+    }
+
+    /// Starts a new receiver's `keys` as a copy of those of the receiver before it. Otherwise a reload
+    /// would make a leaked key look as if it had just been added, and admit what it signed.
+    pub(crate) fn inherit_keys(&self, source: &str, keys: &SharedKeys) {
+        self.change(source, |known| {
+            let earlier = lock(&known.keys).clone();
+            *lock(keys) = earlier;
+            known.keys = keys.clone();
+        });
+    }
+
+    /// Stops the source's earlier task that verifies refusals again. Its receiver may have a key that
+    /// was removed since, and would admit what the new receiver refuses.
+    pub(super) fn replace_recheck(&self, source: &str, task: AbortHandle) {
+        if let Some(earlier) = self.change(source, |known| known.recheck.replace(task)) {
+            earlier.abort();
+        }
+    }
+
+    fn change<T>(&self, source: &str, change: impl FnOnce(&mut Source) -> T) -> T {
+        change(lock(&self.by_name).entry(source.to_owned()).or_default())
+    }
+}
