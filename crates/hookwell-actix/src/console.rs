@@ -18,7 +18,8 @@ pub fn console(path: &str, console: Console) -> Scope {
         if let Some(user) = head.extensions().get::<User>() {
             request.extensions_mut().insert(user.clone());
         }
-        let (console, below_mount) = (console.clone(), head.match_info().unprocessed().to_owned());
+        let console = console.clone();
+        let below_mount = head.match_info().unprocessed().to_owned();
         async move { convert::response(console.answer(&below_mount, request).await) }
     };
     web::scope(path.trim_end_matches('/')).default_service(web::to(answer))

@@ -1,4 +1,5 @@
-//! actix-web has version 0.2 of the `http` types and hookwell has version 1, so all goes by bytes.
+//! Converts between actix-web's `http` 0.2 types and hookwell's `http` 1 types, by way of their
+//! bytes.
 
 use actix_web::dev::Payload;
 use actix_web::http::{StatusCode, header};

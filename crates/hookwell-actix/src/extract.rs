@@ -6,7 +6,7 @@ use actix_web::{FromRequest, HttpMessage, HttpRequest, ResponseError};
 use hookwell::Event;
 
 /// An extractor for the event, in a handler behind [`GuardMiddleware`](crate::GuardMiddleware). It
-/// leaves the body to other extractors.
+/// leaves the body to other extractors. Clones share the event's body.
 ///
 /// ```
 /// async fn handler(hookwell_actix::Verified(event): hookwell_actix::Verified) -> String {

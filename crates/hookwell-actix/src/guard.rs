@@ -16,8 +16,10 @@ use crate::convert;
 
 /// Puts a [`Guard`] in front of a resource or scope that you already have.
 ///
-/// It checks every request that reaches it, so wrap only this sender's routes. Their `Json`, `Form`
-/// and `Bytes` extractors keep working, up to the guard's body limit.
+/// The middleware checks every request that reaches it, so wrap only this sender's routes. Their
+/// `Json`, `Form` and `Bytes` extractors keep working, up to the guard's body limit.
+///
+/// Clones share the guard, with its inbox and its limits.
 ///
 /// ```
 /// use actix_web::{App, HttpResponse, web};
@@ -77,14 +79,17 @@ where
     always_ready!();
 
     fn call(&self, mut request: ServiceRequest) -> Self::Future {
-        let (guard, inner) = (self.guard.clone(), self.inner.clone());
+        let guard = self.guard.clone();
+        let inner = self.inner.clone();
         let payload = request.take_payload();
         let unverified = convert::request(request.request(), payload);
-        // Both the handler and the guard's own answer need the request, and routing panics if it
-        // has been cloned. So it goes to whichever asks.
+        // The handler needs the request, and so does the guard's own answer. The request cannot be
+        // cloned, because actix-web's routing then panics. So it waits in a shared slot, and
+        // whichever of the two needs it takes it.
         let slot = Rc::new(Cell::new(Some(request)));
 
-        let (handlers_slot, limit) = (slot.clone(), guard.body_limit());
+        let handlers_slot = slot.clone();
+        let limit = guard.body_limit();
         let handler = async move |verified| {
             let result = async {
                 let mut request =
@@ -104,6 +109,8 @@ where
         Box::pin(async move {
             let answer = async {
                 let (task, answer) = guard.admit(unverified).await?.run(handler);
+                // Spawned, so that the handler finishes and its result is recorded even if the
+                // sender disconnects.
                 actix_web::rt::spawn(task);
                 answer.await
             };
@@ -113,7 +120,8 @@ where
             };
             match Rc::into_inner(slot).and_then(Cell::into_inner) {
                 Some(request) => Ok(request.into_response(own).map_into_right_body()),
-                // The handler has the request, or still may. Only an error can answer without one.
+                // The handler has taken the request, or may still take it. A `ServiceResponse`
+                // needs the request, so the guard's answer is returned inside an error.
                 None => Err(InternalError::from_response("the handler did not finish", own).into()),
             }
         })
@@ -129,6 +137,8 @@ fn restore(request: &mut ServiceRequest, verified: http::Request<Bytes>, limit: 
         request.extensions_mut().insert(event);
     }
 
+    // Set the extractors' limits to the guard's, so that they do not refuse a body that the guard
+    // accepted.
     let mut lifted = Extensions::new();
     lifted.insert(config::<JsonConfig>(request).limit(limit));
     lifted.insert(config::<FormConfig>(request).limit(limit));
@@ -136,7 +146,8 @@ fn restore(request: &mut ServiceRequest, verified: http::Request<Bytes>, limit: 
     request.add_data_container(Rc::new(lifted));
 }
 
-/// The settings that an extractor would find, so that the app's error handlers are kept.
+/// The config that an extractor would find for `request`. Starting from that config keeps the app's
+/// error handlers.
 fn config<T: Clone + Default + 'static>(request: &ServiceRequest) -> T {
     let wrapped = || request.app_data::<Data<T>>().map(Data::get_ref);
     request.app_data::<T>().or_else(wrapped).cloned().unwrap_or_default()

@@ -37,10 +37,11 @@ pub use crate::guard::{GuardMiddleware, GuardService};
 /// it later.
 pub fn endpoint(path: &str, receiver: Receiver) -> Resource {
     receiver.start();
-    // The raw payload, because `Bytes` would decompress it and has a limit of its own.
+    // Take the raw payload. The `Bytes` extractor would decompress the body before it is verified,
+    // and would apply a size limit of its own.
     web::resource(path).to(move |request: HttpRequest, payload: web::Payload| {
-        let (receiver, request) =
-            (receiver.clone(), convert::request(&request, payload.into_inner()));
+        let receiver = receiver.clone();
+        let request = convert::request(&request, payload.into_inner());
         async move { convert::response(receiver.receive(request).await) }
     })
 }

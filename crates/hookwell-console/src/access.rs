@@ -15,11 +15,11 @@ use crate::user::{Role, User};
 
 /// Who may enter a [`Console`](crate::Console). There is no way to let everyone in by default.
 #[must_use]
-pub struct Access(Way);
+pub struct Access(SignIn);
 
 type Check = dyn Fn(Parts) -> BoxFuture<'static, Option<User>> + Send + Sync;
 
-enum Way {
+enum SignIn {
     Passwords(Vec<(Basic, User)>),
     Check(Box<Check>),
     Link(OneTimeLink, User),
@@ -42,11 +42,12 @@ impl Access {
         users: impl IntoIterator<Item = (User, impl AsRef<str>)>,
     ) -> Result<Self, SetupError> {
         let entry = |(user, password): (User, _)| Ok((Basic::new(&user.name, password)?, user));
-        users.into_iter().map(entry).collect::<Result<_, _>>().map(|it| Self(Way::Passwords(it)))
+        let users = users.into_iter().map(entry).collect::<Result<Vec<_>, SetupError>>()?;
+        Ok(Self(SignIn::Passwords(users)))
     }
 
-    /// The app's own sign-in. `check` gets the head of each request, and returns its user, or `None`
-    /// to refuse it with 403.
+    /// The app's own sign-in. `check` gets the head of each request, and returns its user, or
+    /// `None` to refuse it with 403.
     ///
     /// ```
     /// use hookwell_console::{Access, Role, User};
@@ -64,23 +65,25 @@ impl Access {
     where
         F: Future<Output = Option<User>> + Send + 'static,
     {
-        Self(Way::Check(Box::new(move |head| check(head).boxed())))
+        Self(SignIn::Check(Box::new(move |head| check(head).boxed())))
     }
 
-    /// Whoever first opens the console with `?token=` and the returned token. A cookie then keeps
-    /// that browser signed in until the process ends. It is for a console on loopback.
+    /// Signs in, as `user`, the first browser that opens the console with `?token=` and the
+    /// returned token. A cookie then keeps that browser signed in until the process ends. Use this
+    /// for a console on loopback.
     ///
-    /// It fails only if the system has no random numbers to give.
+    /// Fails only if the system's random number generator fails.
     pub fn one_time_link(user: User) -> std::io::Result<(Self, String)> {
         let (link, token) = OneTimeLink::new()?;
-        Ok((Self(Way::Link(link, user)), token))
+        Ok((Self(SignIn::Link(link, user)), token))
     }
 
     pub(crate) async fn enter(&self, head: &Parts) -> Result<Entry, Problem> {
         match &self.0 {
-            Way::Passwords(users) => {
+            SignIn::Passwords(users) => {
                 let mut found = None;
-                // No early exit, which would show whose password was tried.
+                // Check every user, even after a match. With an early exit, the response time would
+                // reveal which user matched.
                 for (password, user) in users {
                     if password.check(&head.headers, Timestamp::now()).await.is_ok() {
                         found = Some(user);
@@ -91,11 +94,11 @@ impl Access {
                 }
                 found.cloned().map(Entry::User).ok_or(Problem::NeedsPassword)
             }
-            Way::Check(check) => {
+            SignIn::Check(check) => {
                 check(head.clone()).await.map(Entry::User).ok_or(Problem::NotSignedIn)
             }
-            Way::Link(link, user) if link.has_session(head) => Ok(Entry::User(user.clone())),
-            Way::Link(link, _) => {
+            SignIn::Link(link, user) if link.has_session(head) => Ok(Entry::User(user.clone())),
+            SignIn::Link(link, _) => {
                 link.redeem(head).map(Entry::NewSession).ok_or(Problem::NeedsLink)
             }
         }
@@ -105,9 +108,9 @@ impl Access {
 impl fmt::Debug for Access {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self.0 {
-            Way::Passwords(_) => "Access::passwords",
-            Way::Check(_) => "Access::by_request",
-            Way::Link(..) => "Access::one_time_link",
+            SignIn::Passwords(_) => "Access::passwords",
+            SignIn::Check(_) => "Access::by_request",
+            SignIn::Link(..) => "Access::one_time_link",
         })
     }
 }

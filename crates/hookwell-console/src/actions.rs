@@ -7,7 +7,7 @@ use hookwell::store::RefusalState;
 use serde::Serialize;
 use tokio::time::Instant;
 
-use crate::gate::{Gate, QUICK};
+use crate::gate::{Gate, QUICK_SCAN};
 use crate::link::Link;
 use crate::params::Params;
 use crate::problem::Problem;
@@ -15,8 +15,9 @@ use crate::route::RefusalChange;
 
 /// One request's part of a change to events.
 ///
-/// Each request does a slice, and its answer says where the next goes on. So any replica can take
-/// the next one, and stopping takes nothing but not sending it.
+/// Each request does one slice, and its answer says where the next slice starts. The server keeps
+/// no state, so any replica can run the next slice, and a client stops the change by sending no
+/// further request.
 #[derive(Serialize)]
 pub(crate) struct Slice {
     pub(crate) change: Change,
@@ -28,7 +29,7 @@ pub(crate) struct Slice {
 }
 
 impl Slice {
-    /// A `GET` only counts.
+    /// Runs one slice. A `GET` is always a dry run: it counts the matches and changes nothing.
     pub(crate) async fn run(
         change: Change,
         gate: &Gate<'_>,
@@ -36,11 +37,13 @@ impl Slice {
     ) -> Result<Self, Problem> {
         let (operator, backend) = gate.for_changes()?;
         params.refuse_empty()?;
-        let (filter, sweep) = (params.filter()?, params.sweep()?);
+        let filter = params.filter()?;
+        let sweep = params.sweep()?;
         let dry_run = params.flag("dry_run")? || !params.is_post;
-        // The page's script asks for short slices. Without it, each one takes a click.
+        // The page's script asks for short slices. Without the script, the user must click for each
+        // slice, so slices are longer.
         let length = match params.flag("briefly")? {
-            _ if !params.is_post => QUICK,
+            _ if !params.is_post => QUICK_SCAN,
             true => Duration::from_millis(500),
             false => Duration::from_secs(8),
         };
@@ -52,7 +55,7 @@ impl Slice {
             None => operator.begin().await?,
         };
         if !dry_run && !sweep.is_finished {
-            // Before the change, so that one that fails or is cut off half-way is in the log too.
+            // Log first, so that a change that fails or is cut off half-way is in the log too.
             let after = Some(sweep.after).filter(|&after| after > 0);
             log(
                 gate,
@@ -81,11 +84,13 @@ pub(crate) struct RefusalsChanged {
     pub(crate) dry_run: bool,
     pub(crate) matched: usize,
     pub(crate) changed: usize,
-    /// The highest number among the matches. Given back as `last`, it spares those that come later.
+    /// The highest refusal number among the matches. A client passes it back as the parameter
+    /// `last`, so that refusals that arrived after the count are left alone.
     pub(crate) last: u64,
 }
 
-/// A `GET` only counts.
+/// Admits or erases refusals. A `GET` is always a dry run: it counts the matches and changes
+/// nothing.
 pub(crate) async fn change_refusals(
     change: RefusalChange,
     gate: &Gate<'_>,
@@ -93,7 +98,8 @@ pub(crate) async fn change_refusals(
 ) -> Result<RefusalsChanged, Problem> {
     let (operator, backend) = gate.for_changes()?;
     params.refuse_empty()?;
-    let (filter, last) = (params.refusal_filter()?, params.number("last")?.unwrap_or(u64::MAX));
+    let filter = params.refusal_filter()?;
+    let last = params.number("last")?.unwrap_or(u64::MAX);
     let dry_run = params.flag("dry_run")? || !params.is_post;
     params.finish()?;
     if filter == RefusalFilter::default() {
@@ -141,12 +147,14 @@ pub(crate) async fn set_paused(
     })
 }
 
-/// The action is percent-encoded, so nothing in it can pass for another line of the log.
+/// Logs an action with its user. The action is percent-encoded, so a parameter cannot forge another
+/// line of the log.
 fn log(gate: &Gate<'_>, action: Link) {
     tracing::info!(user = ?gate.user.name, action = %format_args!("{:.1000}", action.to_string()), "an action in the console");
 }
 
-/// The log must not keep what an erasure was meant to remove.
+/// Hides the search text and the subject, so that the log does not keep the data that an erasure
+/// removes.
 fn without_personal_data(filter: &Filter) -> Filter {
     let hidden = |text: &Option<String>| text.as_ref().map(|_| "hidden".to_owned());
     Filter { text: hidden(&filter.text), subject: hidden(&filter.subject), ..filter.clone() }

@@ -15,7 +15,8 @@ use crate::problem::Problem;
 use crate::reply;
 use crate::route::Route;
 
-/// A program would rather wait for counts than go without.
+/// How long the overview waits for job counts. It is longer than a page waits, because a program
+/// needs the counts more than it needs a fast answer.
 const PATIENCE_FOR_COUNTS: Duration = Duration::from_secs(10);
 
 pub(crate) async fn answer(
@@ -30,18 +31,21 @@ pub(crate) async fn answer(
         }
         Route::Events => {
             let filter = gate.interpret(params.text("q").as_deref(), params.filter()?).await?;
-            let (after, max) = (params.number("after")?.unwrap_or(0), max(&mut params)?);
+            let after = params.number("after")?.unwrap_or(0);
+            let max = max(&mut params)?;
             json(&gate.browse(&filter, after, max, params.flag("thorough")?).await?)
         }
         Route::Event => json(&gate.story(params.event()?).await?),
         Route::Body => reply::download(gate.payload(params.event()?).await?.body),
         Route::Failures => {
-            let (source, after) = (params.text("source"), params.number("after")?.unwrap_or(0));
+            let source = params.text("source");
+            let after = params.number("after")?.unwrap_or(0);
             json(&gate.failures(source.as_deref(), after).await?)
         }
         Route::Refusals => {
             let all = gate.refusals(&params.refusal_filter()?).await?;
-            let (after, max) = (params.number("after")?.unwrap_or(u64::MAX), max(&mut params)?);
+            let after = params.number("after")?.unwrap_or(u64::MAX);
+            let max = max(&mut params)?;
             let mut older = all.iter().rev().filter(|refusal| refusal.position < after);
             let refusals: Vec<_> = older.by_ref().take(max).collect();
             let next = older.next().and(refusals.last()).map(|last| last.position);
@@ -80,7 +84,8 @@ fn max(params: &mut Params) -> Result<usize, Problem> {
     Ok(params.number("max")?.unwrap_or(50).clamp(1, 500))
 }
 
-/// Markup in it is escaped, so that it stays text even in a program that takes it for a page.
+/// A JSON response. `<` is escaped, so that a client that mistakes the response for HTML finds no
+/// markup in it.
 fn json(value: &impl Serialize) -> Response<Bytes> {
     let text =
         serde_json::to_string(value).expect("hookwell's types can always be written as JSON");

@@ -1,6 +1,7 @@
-//! Counts of jobs, which take a second for each million.
+//! A cache of job counts. Counting takes about a second for each million jobs.
 //!
-//! No page waits that long. A count that is slow goes on in a task, and is used for a while.
+//! A page does not wait for a slow count. The count continues in a task, and later pages reuse its
+//! result for a while.
 
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
@@ -13,10 +14,12 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::Backend;
 
-/// A count is used for this many times as long as it took, so that counting slows intake very little.
-const REUSE: u32 = 40;
+/// A count is reused for this many times as long as it took, so that counting takes little of the
+/// store's time away from intake.
+const REUSE_FACTOR: u32 = 40;
 
-/// The unfinished jobs are counted apart, since they are mostly few and matter most.
+/// Unfinished jobs are counted separately. They are usually few and matter most, so their count
+/// should not wait for the slower count of finished jobs.
 #[derive(Default)]
 pub(crate) struct Counts {
     unfinished: Arc<Mutex<Cache>>,
@@ -39,7 +42,8 @@ struct Cache {
 }
 
 impl Counts {
-    /// The latest counts of unfinished jobs and of finished ones. Each is `None` until the first has ended.
+    /// The latest counts of unfinished jobs and of finished jobs, in that order. Waits up to
+    /// `patience` for new counts. Each is `None` until its first count has ended.
     pub(crate) async fn get(
         &self,
         backend: &Backend,
@@ -53,7 +57,8 @@ impl Counts {
         ])
     }
 
-    /// Makes the next page count again, so that it shows what an operator has just done.
+    /// Makes the next page count the unfinished jobs again, so that the page shows what an operator
+    /// has just done.
     pub(crate) fn expire(&self) {
         lock(&self.unfinished).good_until = None;
     }
@@ -84,14 +89,15 @@ async fn count(
     backend: Backend,
     states: &[State],
 ) -> Result<(), StoreError> {
-    let (began, at) = (Instant::now(), Timestamp::now());
+    let began = Instant::now();
+    let at = Timestamp::now();
     let counts = backend.store().count(states).await;
     let mut cache = lock(&cache);
     cache.under_way = None;
     cache.latest = Some(Counted { counts: counts?, at });
-    // A count that a page can wait for costs too little to be worth showing stale.
+    // A fast count is not reused: counting again is cheap, and the next page is then up to date.
     let took = Some(began.elapsed()).filter(|&took| took > Duration::from_millis(20));
-    cache.good_until = took.map(|took| Instant::now() + took * REUSE);
+    cache.good_until = took.map(|took| Instant::now() + took * REUSE_FACTOR);
     Ok(())
 }
 

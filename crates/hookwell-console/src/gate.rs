@@ -17,10 +17,10 @@ use crate::counts::Counts;
 use crate::problem::Problem;
 use crate::{Backend, Role, User};
 
-/// How long a page looks through events before it shows what it has.
-pub(crate) const QUICK: Duration = Duration::from_millis(80);
-/// The same for a text search, and for going on where a page stopped.
-const THOROUGH: Duration = Duration::from_secs(1);
+/// How long a page scans or counts events before it shows what it has found so far.
+pub(crate) const QUICK_SCAN: Duration = Duration::from_millis(80);
+/// The longer scan time for a text search, and for continuing a scan where a page stopped.
+const THOROUGH_SCAN: Duration = Duration::from_secs(1);
 
 /// What one user may read and do.
 pub(crate) struct Gate<'a> {
@@ -32,14 +32,15 @@ pub(crate) struct Gate<'a> {
 #[derive(Serialize)]
 pub(crate) struct Overview {
     pub(crate) sources: Vec<SourceStatus>,
-    /// When the pending, running and dead jobs were counted, unless that is still under way.
+    /// When the pending, running and dead jobs were counted. `None` until the first count ends.
     pub(crate) counted_at: Option<Timestamp>,
-    /// The same for the done and ignored ones.
+    /// When the done and ignored jobs were counted. `None` until the first count ends.
     pub(crate) finished_counted_at: Option<Timestamp>,
     pub(crate) traffic: BTreeMap<String, Vec<Traffic>>,
     pub(crate) keys: Vec<KeyUse>,
 }
 
+/// Everything that the console shows about one event.
 #[derive(Serialize)]
 pub(crate) struct Story {
     pub(crate) event: Record,
@@ -47,12 +48,13 @@ pub(crate) struct Story {
     /// By consumer, oldest first.
     pub(crate) attempts: BTreeMap<String, Vec<Attempt>>,
     pub(crate) waits: BTreeMap<String, Wait>,
-    /// The newest events with its subject, itself among them.
+    /// The newest events that have this event's subject, which may include this event.
     pub(crate) same_subject: Vec<Record>,
 }
 
 impl<'a> Gate<'a> {
-    /// Every request that is not a read takes an operator, whatever its route.
+    /// Requires the operator role for every method that is not a read, whatever the route, so that
+    /// a route cannot forget the check.
     pub(crate) fn open(
         user: &'a User,
         method: &Method,
@@ -76,7 +78,8 @@ impl<'a> Gate<'a> {
         self.require(Role::Viewer).is_ok()
     }
 
-    /// The store itself, for an action.
+    /// Gives an operator unrestricted access to the store, for an action. It also expires the
+    /// cached counts, which the action may change.
     pub(crate) fn for_changes(&self) -> Result<(Operator<'a>, &'a Backend), Problem> {
         self.require(Role::Operator)?;
         self.counts.expire();
@@ -92,14 +95,16 @@ impl<'a> Gate<'a> {
         span: Span,
         patience: Duration,
     ) -> Result<Overview, Problem> {
-        let (survey, keys) = (self.backend.store().survey().await?, self.operator().keys().await?);
+        let survey = self.backend.store().survey().await?;
+        let keys = self.operator().keys().await?;
         let traffic = self.operator().traffic(span).await?;
         let counted = self.counts.get(self.backend, patience).await?;
         let [counted_at, finished_counted_at] =
-            counted.each_ref().map(|it| it.as_ref().map(|it| it.at));
+            counted.each_ref().map(|latest| latest.as_ref().map(|counted| counted.at));
         let counts: Vec<_> = counted.into_iter().flatten().flat_map(|it| it.counts).collect();
 
-        // A source that has had no event yet is shown too, as is a consumer whose worker is running.
+        // A source that has had no event yet is shown too, as is a consumer whose worker is
+        // running.
         let is_running = |seen: Timestamp| survey.now.since(seen) < Duration::from_secs(60);
         let running = survey.workers.iter().filter(|&(_, &seen)| is_running(seen));
         let mut queues: Vec<_> = running.map(|(queue, _)| queue.clone()).collect();
@@ -132,7 +137,8 @@ impl<'a> Gate<'a> {
         }
     }
 
-    /// Whether a body holds some text could be asked until all of the body is known.
+    /// Searching bodies or errors requires the right to see them. Otherwise a user could
+    /// reconstruct a hidden body by searching for one guess after another.
     pub(crate) fn check_search(&self, filter: &Filter) -> Result<(), Problem> {
         let reads_bodies = filter.text.is_some() || filter.error.is_some();
         self.require(if reads_bodies { Role::Viewer } else { Role::ViewerWithoutBodies })
@@ -146,9 +152,11 @@ impl<'a> Gate<'a> {
         is_thorough: bool,
     ) -> Result<Browsed, Problem> {
         self.check_search(filter)?;
-        let patience = if is_thorough || filter.text.is_some() { THOROUGH } else { QUICK };
+        let patience = if is_thorough || filter.text.is_some() { THOROUGH_SCAN } else { QUICK_SCAN };
         let mut found = self.operator().browse(filter, after, max, patience).await?;
-        found.events.iter_mut().for_each(|record| self.hide_in(record));
+        for record in &mut found.events {
+            self.redact_for_role(record);
+        }
         Ok(found)
     }
 
@@ -156,7 +164,9 @@ impl<'a> Gate<'a> {
         let (mut event, payload) = self.operator().get(key).await?.ok_or(Problem::NoSuchEvent)?;
         let mut attempts = BTreeMap::<_, Vec<_>>::new();
         for (consumer, mut attempt) in self.operator().history(&event).await? {
-            attempt.error.take_if(|_| !self.may_see_bodies());
+            if !self.may_see_bodies() {
+                attempt.error = None;
+            }
             attempts.entry(consumer).or_default().push(attempt);
         }
         let mut same_subject = Vec::new();
@@ -164,7 +174,7 @@ impl<'a> Gate<'a> {
             same_subject = self.browse(&filter, 0, 10, false).await?.events;
         }
         let waits = self.operator().waits(&event).await?;
-        self.hide_in(&mut event);
+        self.redact_for_role(&mut event);
         let payload = payload.filter(|_| self.may_see_bodies());
         Ok(Story { event, payload, attempts, waits, same_subject })
     }
@@ -179,10 +189,12 @@ impl<'a> Gate<'a> {
         source: Option<&str>,
         after: u64,
     ) -> Result<Failures, Problem> {
-        let patience = if after == 0 { QUICK } else { THOROUGH };
+        let patience = if after == 0 { QUICK_SCAN } else { THOROUGH_SCAN };
         let mut failures = self.operator().failures(source, after, patience).await?;
-        for group in failures.groups.iter_mut().filter(|_| !self.may_see_bodies()) {
-            group.error.clear();
+        if !self.may_see_bodies() {
+            for group in &mut failures.groups {
+                group.error.clear();
+            }
         }
         Ok(failures)
     }
@@ -193,8 +205,10 @@ impl<'a> Gate<'a> {
 
     pub(crate) async fn refusals(&self, filter: &RefusalFilter) -> Result<Vec<Refusal>, Problem> {
         let mut refusals = self.operator().refusals(filter).await?;
-        for refusal in refusals.iter_mut().filter(|_| !self.may_see_bodies()) {
-            refusal.facts.claimed.subject = None;
+        if !self.may_see_bodies() {
+            for refusal in &mut refusals {
+                refusal.facts.claimed.subject = None;
+            }
         }
         Ok(refusals)
     }
@@ -205,35 +219,41 @@ impl<'a> Gate<'a> {
         self.refusals(&filter).await?.pop().ok_or(Problem::NoSuchRefusal)
     }
 
-    /// Only an operator gets the headers, since with its signature a viewer could replay the request.
+    /// Only an operator gets the headers and the target. They hold the signature, with which a
+    /// viewer could replay the request.
     pub(crate) async fn refused_request(
         &self,
         refusal: &Refusal,
     ) -> Result<Option<RefusedRequest>, Problem> {
         self.require(Role::Viewer)?;
         let mut request = self.operator().refused_request(refusal).await?;
-        for request in request.iter_mut().filter(|_| !self.may_change()) {
+        if !self.may_change()
+            && let Some(request) = &mut request
+        {
             request.headers.clear();
             request.target.clear();
         }
         Ok(request)
     }
 
-    /// A subject goes with the body, and a handler's error may quote it.
-    fn hide_in(&self, record: &mut Record) {
+    /// Removes what a user who may not see bodies must not see either: the subject and the query,
+    /// which belong to the payload, and handlers' errors, which may quote the body.
+    fn redact_for_role(&self, record: &mut Record) {
         if !self.may_see_bodies() {
             record.subject = None;
             record.query = None;
             record.last_error = None;
             for job in &mut record.jobs {
                 job.last_error = None;
-                job.latest.iter_mut().for_each(|attempt| attempt.error = None);
+                if let Some(attempt) = &mut job.latest {
+                    attempt.error = None;
+                }
             }
         }
     }
 }
 
-/// The events that have this one's subject, if it has one.
+/// A filter for the events that share `record`'s subject, or `None` if it has no subject.
 pub(crate) fn subject_filter(record: &Record) -> Option<Filter> {
     Some(Filter {
         source: Some(record.envelope.source.clone()),

@@ -8,10 +8,12 @@
 //! # Ok(()) }
 //! ```
 //!
-//! Mount it under any path with the `console` function of `hookwell-tower`, `hookwell-actix` or
-//! `hookwell-warp`. Each has it under the cargo feature `console`.
+//! Mount the console under any path with the `console` function of `hookwell-tower`,
+//! `hookwell-actix` or `hookwell-warp`. Each adapter has that function under the cargo feature
+//! `console`.
 //!
-//! It cannot be built without an [`Access`], which says who may enter and in which [`Role`].
+//! A [`Console`] cannot be built without an [`Access`], which says who may enter and in which
+//! [`Role`].
 
 mod access;
 mod actions;
@@ -48,10 +50,14 @@ use crate::problem::Problem;
 use crate::route::{Route, Target};
 pub use crate::user::{Role, User};
 
-/// Longer than one slice of a change, with time for its last step.
-const PATIENCE: Duration = Duration::from_secs(20);
+/// The time limit of one request. It is longer than a slice of a change (up to 8 seconds), so that
+/// the slice's last step has time to finish.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(20);
 
-/// The console of one inbox. It is cheap to clone.
+/// The console of one inbox.
+///
+/// It is cheap to clone. Clones share the inbox or store, the cached job counts and the [`Access`],
+/// so a one-time link works once across all of them.
 #[derive(Clone)]
 pub struct Console {
     access: Arc<Access>,
@@ -91,12 +97,13 @@ impl Console {
 
     /// Answers one request. This is all that an adapter calls.
     ///
-    /// `path` is the part of the request's path below the mount, such as `/events`. The request
-    /// keeps its whole target.
+    /// `path` is the part of the request's path below the mount, such as `/events`. The URI in
+    /// `request` must still be the whole one, including the mount.
     pub async fn answer<B: Body>(&self, path: &str, request: Request<B>) -> Response<Bytes> {
         let (head, body) = request.into_parts();
-        let (target, mut user) = (Target::new(path, &head), None);
-        let answer = tokio::time::timeout(PATIENCE, self.route(&target, &head, body, &mut user));
+        let target = Target::new(path, &head);
+        let mut user = None;
+        let answer = tokio::time::timeout(REQUEST_TIMEOUT, self.route(&target, &head, body, &mut user));
         let response = match answer.await.unwrap_or(Err(Problem::TooSlow)) {
             Ok(response) => response,
             Err(problem) if target.is_api => api::problem(&problem),
@@ -105,7 +112,8 @@ impl Console {
         reply::secured(response)
     }
 
-    /// Sets `signed_in` once that is known, so that a page about a problem can have the navigation.
+    /// Sets `signed_in` as soon as the user is known, so that the error page for a later failure
+    /// can show the navigation.
     async fn route<B: Body>(
         &self,
         target: &Target,

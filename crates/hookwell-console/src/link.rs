@@ -1,4 +1,4 @@
-//! Addresses of pages, relative to the mount. They are the reverse of `params.rs`.
+//! Addresses of pages, relative to the mount. A link writes the parameters that `params.rs` reads.
 
 use std::fmt;
 
@@ -55,7 +55,7 @@ impl Link {
             .maybe("until", filter.until)
     }
 
-    /// Each name with its value, to say in words what a filter asks for.
+    /// The link's parameters as names and values, so that a page can describe a filter.
     pub(crate) fn pairs(&self) -> &[(String, String)] {
         &self.pairs
     }

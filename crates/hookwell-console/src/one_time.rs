@@ -10,7 +10,8 @@ use subtle::ConstantTimeEq;
 pub(crate) struct OneTimeLink {
     token: String,
     is_used: AtomicBool,
-    /// As `name=value`. Its name is random too, since consoles on other ports share their cookies.
+    /// The session cookie, as `name=value`. The name is random too: browsers share cookies between
+    /// the ports of a host, so two consoles would otherwise overwrite each other's cookie.
     cookie: String,
 }
 
@@ -28,7 +29,8 @@ impl OneTimeLink {
         cookies.any(|cookie| cookie.trim_ascii().ct_eq(self.cookie.as_bytes()).into())
     }
 
-    /// The `Set-Cookie` for the first request that has the token.
+    /// Returns the `Set-Cookie` value for the first request that has the token, and `None` for
+    /// every other request. A wrong token does not use up the link.
     pub(crate) fn redeem(&self, head: &Parts) -> Option<String> {
         let token = head.uri.query()?.strip_prefix("token=")?;
         let is_right = bool::from(token.as_bytes().ct_eq(self.token.as_bytes()));

@@ -17,11 +17,13 @@ use serde::de::value::StrDeserializer;
 
 use crate::problem::Problem;
 
-/// An empty parameter is not set, since a form sends its empty fields. This stands for empty text.
+/// The value that stands for the empty string. A parameter that is really empty counts as not set,
+/// because a form also sends the fields that were left blank.
 pub(crate) const EMPTY: &str = "\"\"";
 const MAX_FORM: usize = 64 << 10;
 
-/// Each parameter is taken out as it is read, so that [`finish`](Self::finish) finds a mistyped one.
+/// Each parameter is removed as it is read, so that [`finish`](Self::finish) can report a
+/// misspelled name among those that remain.
 pub(crate) struct Params {
     values: BTreeMap<String, String>,
     pub(crate) is_post: bool,
@@ -29,9 +31,11 @@ pub(crate) struct Params {
 
 impl Params {
     pub(crate) async fn read<B: Body>(head: &Parts, body: B) -> Result<Self, Problem> {
-        let (mut body, mut form) = (pin!(body), Vec::new());
+        let mut body = pin!(body);
+        let mut form = Vec::new();
         let is_post = head.method == Method::POST;
-        // The error is dropped at once, so that the future is `Send` whatever its type.
+        // The body's error is dropped at once, so that this future is `Send` even if the error type
+        // is not.
         while is_post && let Some(frame) = body.frame().await.map(Result::ok) {
             let frame = frame.ok_or_else(|| bad("The form broke off."))?;
             let Ok(mut data) = frame.into_data() else { continue };
@@ -54,7 +58,8 @@ impl Params {
         Ok(Self { values, is_post })
     }
 
-    /// A condition that was ignored would widen a change.
+    /// Fails if a parameter was not read. Ignoring a misspelled condition would apply a change to
+    /// more events than the user meant.
     pub(crate) fn finish(&self) -> Result<(), Problem> {
         match self.values.keys().next() {
             Some(name) => Err(bad(format!("`{name}` is not a parameter of this address."))),
@@ -62,7 +67,8 @@ impl Params {
         }
     }
 
-    /// For a change. An empty value, as from an unset shell variable, would widen it.
+    /// Fails if a parameter is empty. A change calls this first: an empty condition, such as from
+    /// an unset shell variable, would count as not set, and the change would match more events.
     pub(crate) fn refuse_empty(&self) -> Result<(), Problem> {
         match self.values.iter().find(|(_, value)| value.is_empty()) {
             Some((name, _)) => {
@@ -73,8 +79,9 @@ impl Params {
     }
 
     pub(crate) fn rename(&mut self, from: &str, to: &str) {
-        let value = self.values.remove(from);
-        self.values.extend(value.map(|value| (to.to_owned(), value)));
+        if let Some(value) = self.values.remove(from) {
+            self.values.insert(to.to_owned(), value);
+        }
     }
 
     pub(crate) fn peek(&self, name: &str) -> String {
@@ -100,7 +107,7 @@ impl Params {
         self.text(name).map(parse).transpose()
     }
 
-    /// One of hookwell's types that serde writes as text, such as a state.
+    /// Parses a value of one of hookwell's types that serde writes as text, such as a state.
     pub(crate) fn named<T: DeserializeOwned>(&mut self, name: &str) -> Result<Option<T>, Problem> {
         let parse = |text: String| {
             T::deserialize(StrDeserializer::<serde::de::value::Error>::new(&text))
@@ -184,8 +191,8 @@ impl Params {
         Ok(pause)
     }
 
-    /// Where an earlier request left a change. Only a `POST` can say so: a link from another site
-    /// could otherwise show a false count above the button that erases.
+    /// The cursor at which an earlier request left a change. It is read only from a `POST`:
+    /// otherwise a link from another site could show a false count above the button that erases.
     pub(crate) fn sweep(&mut self) -> Result<Option<Sweep>, Problem> {
         if !self.is_post {
             return Ok(None);
@@ -201,7 +208,8 @@ impl Params {
 fn time(text: &str) -> Option<Timestamp> {
     let in_utc = text.trim_end_matches(" UTC");
     let forms = [text.to_owned(), format!("{in_utc}Z"), format!("{in_utc}T00:00:00Z")];
-    // humantime reads `5M` as five months.
+    // An age with `M` is refused: humantime reads `5M` as five months, and the user may mean
+    // minutes.
     let age = || humantime::parse_duration(text).ok().filter(|_| !text.contains('M'));
     forms.iter().find_map(|form| form.parse().ok()).or_else(|| Some(Timestamp::now() - age()?))
 }

@@ -1,3 +1,5 @@
+//! The console's errors, each with its status and its message for the user.
+
 use hookwell::ops::ChangeError;
 use hookwell::store::{StoreError, StoreErrorKind};
 use http::StatusCode;
@@ -11,7 +13,7 @@ pub(crate) enum Problem {
     NeedsLink,
     NotSignedIn,
     CrossSite,
-    /// It takes this role.
+    /// The request requires this role, and the user has a lower one.
     Forbidden(Role),
     NoSuchPage,
     NoSuchEvent,

@@ -10,14 +10,15 @@ use http::{Response, StatusCode};
 
 use crate::route::Asset;
 
-const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
+const CSP: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
     connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 
+/// Adds the security headers that the response does not have yet, and the challenge of a 401.
 pub(crate) fn secured(mut response: Response<Bytes>) -> Response<Bytes> {
     let is_challenge = response.status() == StatusCode::UNAUTHORIZED;
     let headers = response.headers_mut();
     for (name, value) in [
-        (CONTENT_SECURITY_POLICY, POLICY),
+        (CONTENT_SECURITY_POLICY, CSP),
         (X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (X_FRAME_OPTIONS, "DENY"),
         // With `no-referrer`, a browser would send `Origin: null` with the console's own forms.
@@ -44,7 +45,8 @@ pub(crate) fn content(
     response
 }
 
-/// A sender chose these bytes, so no browser may show them as a page.
+/// Serves a body as an attachment. A sender chose these bytes, so a browser must not render them as
+/// a page.
 pub(crate) fn download(body: Bytes) -> Response<Bytes> {
     let mut response = content(StatusCode::OK, "application/octet-stream", body);
     let attachment = HeaderValue::from_static(r#"attachment; filename="body.bin""#);
@@ -52,7 +54,8 @@ pub(crate) fn download(body: Bytes) -> Response<Bytes> {
     response
 }
 
-/// They hold nothing of the inbox, so that the page that asks for a sign-in can have them too.
+/// Assets are served without a sign-in, because the page that asks for one needs them. They hold no
+/// data from the inbox.
 pub(crate) fn asset(asset: Asset) -> Response<Bytes> {
     let (kind, text) = match asset {
         Asset::Style => ("text/css; charset=utf-8", include_str!("../assets/console.css")),
@@ -67,13 +70,17 @@ pub(crate) fn asset(asset: Asset) -> Response<Bytes> {
 pub(crate) fn redirect(to: &str) -> Response<Bytes> {
     let mut response = Response::default();
     *response.status_mut() = StatusCode::SEE_OTHER;
-    response.headers_mut().extend(HeaderValue::try_from(to).ok().map(|to| (LOCATION, to)));
+    if let Ok(location) = HeaderValue::try_from(to) {
+        response.headers_mut().insert(LOCATION, location);
+    }
     response
 }
 
-/// The redirect takes the token out of the address bar.
+/// Sets the session cookie, and redirects so that the token leaves the address bar.
 pub(crate) fn signed_in(root: &str, cookie: String) -> Response<Bytes> {
     let mut response = redirect(root);
-    response.headers_mut().extend(HeaderValue::try_from(cookie).ok().map(|it| (SET_COOKIE, it)));
+    if let Ok(cookie) = HeaderValue::try_from(cookie) {
+        response.headers_mut().insert(SET_COOKIE, cookie);
+    }
     response
 }

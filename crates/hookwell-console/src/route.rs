@@ -19,7 +19,7 @@ pub(crate) enum Route {
     RefusedBody,
     /// `GET` counts, and `POST` changes.
     Change(Change),
-    /// Likewise.
+    /// `GET` counts, and `POST` changes.
     ChangeRefusals(RefusalChange),
     SetPaused(bool),
     Asset(Asset),
@@ -76,8 +76,8 @@ impl Target {
 
     pub(crate) fn route_for(&self, method: &Method) -> Result<Route, Problem> {
         let route = self.route.ok_or(Problem::NoSuchPage)?;
-        let (is_read, is_post) =
-            (method == Method::GET || method == Method::HEAD, method == Method::POST);
+        let is_read = method == Method::GET || method == Method::HEAD;
+        let is_post = method == Method::POST;
         let is_allowed = match route {
             Route::SetPaused(_) => is_post,
             Route::Change(_) | Route::ChangeRefusals(_) => is_read || is_post,
@@ -87,7 +87,8 @@ impl Target {
     }
 }
 
-/// At `/admin/hooks`, with no last slash, a browser would resolve `events` to `/admin/events`.
+/// The URL of the mount, relative to the request. `./` is not always right: at `/admin/hooks`, with
+/// no trailing slash, a browser would resolve `./events` to `/admin/events`.
 fn root(path_below_mount: &str, head: &Parts) -> String {
     if !path_below_mount.is_empty() {
         return format!("./{}", "../".repeat(path_below_mount.matches('/').count().min(32)));
@@ -99,11 +100,12 @@ fn root(path_below_mount: &str, head: &Parts) -> String {
     }
 }
 
-/// A proxy that strips the whole mount turns both `/ops` and `/ops/` into `/`, and may say so here.
+/// The mount's public path, from `X-Forwarded-Prefix`. A proxy that strips the whole mount turns
+/// both `/ops` and `/ops/` into `/`, so the request's path does not tell which relative URL works.
 fn stripped_prefix(head: &Parts) -> Option<&str> {
     let prefix = head.headers.get("x-forwarded-prefix")?.to_str().ok()?.trim_end_matches('/');
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "/-_.~".contains(c);
-    // With two slashes it would name another host.
+    // A prefix such as `//example.com` would make the links point to another host.
     (prefix.starts_with('/') && !prefix.contains("//") && prefix.chars().all(is_plain))
         .then_some(prefix)
 }

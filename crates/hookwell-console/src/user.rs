@@ -2,8 +2,8 @@
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum Role {
-    /// Sees what arrived and how it stands. Sees no body, header, query, subject or handler's
-    /// error, and cannot search for text.
+    /// Sees which events arrived and their states. Sees no body, header, query, subject or
+    /// handler's error, and cannot search for text.
     ViewerWithoutBodies,
     /// Sees everything, and changes nothing.
     Viewer,

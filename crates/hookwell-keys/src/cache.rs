@@ -11,26 +11,28 @@ use crate::client::Client;
 
 /// How long a key that the vendor has withdrawn may still be accepted.
 const FRESH_FOR: Duration = Duration::from_secs(3600);
-/// The same, while the vendor is down.
+/// How long a cached key is still accepted while the vendor is down.
 const USABLE_FOR: Duration = Duration::from_secs(24 * 3600);
 /// The least time between two fetches of one key.
-const PAUSE: Duration = Duration::from_secs(5);
-/// Requests that anyone can cause: this many at once, and then one in each interval.
+const REFETCH_PAUSE: Duration = Duration::from_secs(5);
+/// The rate limit on requests to the vendor that an unverified or replayed delivery can cause: a
+/// burst of this many, and then one in each `INTERVAL`.
 const BURST: u32 = 20;
 const INTERVAL: Duration = Duration::from_secs(1);
 
 /// A sender's name, and the URL and body of the request.
-type Name = (String, String, Option<String>);
+type EntryKey = (String, String, Option<String>);
 
 pub(crate) struct Cache {
     client: Client,
-    entries: Mutex<HashMap<Name, Arc<Entry>>>,
-    /// When each budget will be whole again. Each sender has one for keys and one for visits.
-    spent_until: Mutex<HashMap<(String, Errand), Instant>>,
+    entries: Mutex<HashMap<EntryKey, Arc<Entry>>>,
+    /// When each budget will be full again. Each sender has one budget for fetching keys and one
+    /// for visiting handshake URLs.
+    spent_until: Mutex<HashMap<(String, Budget), Instant>>,
 }
 
 #[derive(PartialEq, Eq, Hash)]
-enum Errand {
+enum Budget {
     Key,
     Visit,
 }
@@ -55,7 +57,7 @@ impl State {
     }
 
     fn was_just_tried(&self) -> bool {
-        self.tried.as_ref().is_some_and(|(at, _)| at.elapsed() < PAUSE)
+        self.tried.as_ref().is_some_and(|(at, _)| at.elapsed() < REFETCH_PAUSE)
     }
 }
 
@@ -64,7 +66,8 @@ impl Cache {
         Self { client, entries: Mutex::default(), spent_until: Mutex::default() }
     }
 
-    /// The keys that the request names. There are none if the vendor does not list them.
+    /// Returns the keys that `download` names, and fetches them if needed. The result is empty if
+    /// the vendor does not list them.
     pub(crate) async fn get(
         self: &Arc<Self>,
         sender: &Sender,
@@ -76,7 +79,7 @@ impl Cache {
         if let Some(keys) = known(FRESH_FOR) {
             return Ok(keys);
         }
-        // In a task, so that a caller who hangs up does not cancel it.
+        // The refresh is always spawned, so that a caller that disconnects does not cancel it.
         let refresh = self.clone().refresh(entry.clone(), sender.clone(), download.clone());
         if let Some(keys) = known(USABLE_FOR) {
             // A delivery with a known key never waits for the vendor.
@@ -90,13 +93,16 @@ impl Cache {
         named(USABLE_FOR).filter(|_| failure.is_none()).ok_or(failure.unwrap_or_default())
     }
 
-    /// Whoever captures a handshake can send it again, so this is bounded too.
+    /// Visits the URL that a handshake names. Anyone who captures a handshake can replay it, so
+    /// visits are rate-limited too.
     pub(crate) async fn visit(&self, sender: &Sender, url: &str) -> Result<(), String> {
-        self.spend(sender, Errand::Visit)?;
+        self.spend(sender, Budget::Visit)?;
         self.client.fetch(url, None).await.map(drop)
     }
 
-    /// An entry that has no usable key is dropped after its pause, so each try of it spends anew.
+    /// Finds or creates the entry for `download`. Creating an entry spends from the sender's
+    /// budget. An entry with no usable key is dropped after `REFETCH_PAUSE`, so each further try to
+    /// fetch that key spends from the budget again.
     fn entry(&self, sender: &Sender, download: &Download) -> Result<Arc<Entry>, String> {
         let is_of_use = |entry: &Arc<Entry>| {
             let state = lock(&entry.state);
@@ -104,13 +110,14 @@ impl Cache {
                 || state.was_just_tried()
                 || state.keys_within(USABLE_FOR).is_some_and(|keys| !keys.is_empty())
         };
-        let (url, json) = (download.url().to_owned(), download.json().map(str::to_owned));
-        let (name, mut entries) =
-            ((sender.scheme().name().to_owned(), url, json), lock(&self.entries));
+        let url = download.url().to_owned();
+        let json = download.json().map(str::to_owned);
+        let name = (sender.scheme().name().to_owned(), url, json);
+        let mut entries = lock(&self.entries);
         if let Some(entry) = entries.get(&name).filter(|entry| is_of_use(entry)) {
             return Ok(entry.clone());
         }
-        self.spend(sender, Errand::Key)?;
+        self.spend(sender, Budget::Key)?;
         entries.retain(|_, entry| is_of_use(entry));
         Ok(entries.entry(name).or_default().clone())
     }
@@ -124,7 +131,8 @@ impl Cache {
         let result = answer.and_then(|answer| {
             sender.read_keys(&answer).map_err(|_| "the answer holds no usable key".to_owned())
         });
-        let (mut state, now) = (lock(&entry.state), Instant::now());
+        let mut state = lock(&entry.state);
+        let now = Instant::now();
         match &result {
             Ok(keys) => state.found = Some((keys.clone(), now)),
             Err(error) => {
@@ -134,9 +142,11 @@ impl Cache {
         state.tried = Some((now, result.err()));
     }
 
-    fn spend(&self, sender: &Sender, errand: Errand) -> Result<(), String> {
-        let (mut budgets, now) = (lock(&self.spent_until), Instant::now());
-        let spent_until = budgets.entry((sender.scheme().name().to_owned(), errand)).or_insert(now);
+    /// Takes one request from a sender's budget, or fails if the budget is used up.
+    fn spend(&self, sender: &Sender, budget: Budget) -> Result<(), String> {
+        let mut budgets = lock(&self.spent_until);
+        let now = Instant::now();
+        let spent_until = budgets.entry((sender.scheme().name().to_owned(), budget)).or_insert(now);
         let after = (*spent_until).max(now) + INTERVAL;
         if after > now + INTERVAL * BURST {
             return Err("too many requests to the vendor have been asked for".to_owned());

@@ -5,7 +5,7 @@ use std::time::Duration;
 use hookwell::SetupError;
 use reqwest::redirect;
 
-/// Some firewalls refuse a request that has none.
+/// Some firewalls refuse a request that has no `User-Agent`.
 const USER_AGENT: &str = concat!("hookwell/", env!("CARGO_PKG_VERSION"));
 const TIMEOUT: Duration = Duration::from_secs(3);
 const MAX_ANSWER: usize = 64 << 10;
@@ -23,7 +23,8 @@ impl Client {
         client.build().map(Self).map_err(|error| SetupError::Https(describe(error)))
     }
 
-    /// The body of a 200, or why there is none. The reason never quotes the URL or the answer.
+    /// Returns the body of a 200 response. Sends a `POST` if there is `json`, and otherwise a
+    /// `GET`. An error never quotes the URL or the response's body, since either may hold a secret.
     pub(crate) async fn fetch(&self, url: &str, json: Option<&str>) -> Result<Vec<u8>, String> {
         let request = match json {
             Some(json) => {

@@ -23,22 +23,24 @@ use hookwell::{SetupError, Timestamp, senders};
 
 use self::cache::Cache;
 
-/// Fetches senders' keys and remembers them. Clones share what has been fetched, so make one and use
-/// it for every tenant.
+/// Fetches senders' keys and caches them. Clones share the cache and the rate limits, so make one
+/// `Keys` and use it for every tenant.
 ///
-/// A key is fetched again after an hour. While that fails, it is used for up to a day. Anyone can
-/// name a key that is not known yet, so those are fetched at most 20 at once, and then one a second.
+/// A key is fetched again after an hour. While fetching fails, the cached key is used for up to a
+/// day. Anyone can send a request that names an unknown key, so fetches of unknown keys are limited
+/// to a burst of 20, and then one a second.
 #[derive(Clone)]
 pub struct Keys(Arc<Cache>);
 
 impl Keys {
-    /// It fails if the system has no root certificates for HTTPS.
+    /// Creates an empty cache. Fails if the system has no root certificates for HTTPS.
     pub fn new() -> Result<Self, SetupError> {
         Ok(Self(Arc::new(Cache::new(client::Client::new()?))))
     }
 
-    /// A verifier that fetches what the sender's description says. Make the sender with
-    /// [`Scheme::without_key`](hookwell::scheme::Scheme::without_key): one that has a key uses only that.
+    /// A verifier that fetches keys from where the sender's description says. Make the sender with
+    /// [`Scheme::without_key`](hookwell::scheme::Scheme::without_key): a sender that was given a
+    /// key uses only that key, and fetches none.
     pub fn verifier(&self, sender: Sender) -> FetchingSender {
         FetchingSender { sender, keys: self.clone() }
     }
@@ -48,7 +50,8 @@ impl Keys {
         self.preset("paypal", &[("webhook_id", webhook_id)])
     }
 
-    /// Amazon SNS, for this topic, or several with commas between. It confirms their subscriptions.
+    /// Amazon SNS, for this topic, or for several topics separated by commas. The verifier also
+    /// confirms subscriptions to these topics.
     pub fn amazon_sns(&self, topic_arn: &str) -> Result<FetchingSender, SetupError> {
         self.preset("amazon-sns", &[("topic_arn", topic_arn)])
     }
@@ -80,10 +83,10 @@ impl Keys {
     }
 
     fn preset(&self, name: &str, settings: &[(&str, &str)]) -> Result<FetchingSender, SetupError> {
-        let scheme = (settings.iter())
-            .try_fold(senders::scheme(name)?, |scheme, (name, value)| {
-                scheme.setting(name, value)
-            })?;
+        let mut scheme = senders::scheme(name)?;
+        for (setting, value) in settings {
+            scheme = scheme.setting(setting, value)?;
+        }
         Ok(self.verifier(scheme.without_key()?))
     }
 }
@@ -95,6 +98,8 @@ impl fmt::Debug for Keys {
 }
 
 /// A [`Sender`] whose keys are fetched. Give it to a receiver or a tenant.
+///
+/// Clones share the sender, and the cache of the [`Keys`] that made it.
 #[derive(Clone, Debug)]
 pub struct FetchingSender {
     sender: Sender,
@@ -122,7 +127,7 @@ impl FetchingSender {
 }
 
 impl Verifier for FetchingSender {
-    /// Only with a key that the sender was given.
+    /// Verifies without fetching, so only with a key that the sender was given.
     fn verify(&self, delivery: &Delivery<'_>) -> Result<Verdict, Rejection> {
         self.sender.verify(delivery)
     }

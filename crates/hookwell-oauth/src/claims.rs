@@ -1,3 +1,5 @@
+//! Checks a token's claims: its times, audience, client and scopes.
+
 use hookwell::Timestamp;
 use hookwell::verify::Rejection;
 use serde_json::Value;
@@ -9,8 +11,10 @@ const LEEWAY: f64 = 60.0;
 
 /// What a token must say.
 ///
-/// It starts from an audience or a client. With neither, every token that the provider has issued
-/// to anyone would do.
+/// Every constructor requires an audience or a client. With neither, any token that the provider
+/// has issued to anyone would be accepted.
+///
+/// Clones are independent copies.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Expected {
@@ -20,26 +24,29 @@ pub struct Expected {
 }
 
 impl Expected {
-    /// The token's `aud` must hold this.
+    /// The token's `aud` must contain `audience`.
     pub fn audience(audience: impl Into<String>) -> Self {
         Self { audience: Some(audience.into()), client: None, scopes: Vec::new() }
     }
 
-    /// The token must be this client's. It is for providers whose tokens have no audience.
+    /// The token must have been issued to `client`. Use this for providers whose tokens have no
+    /// audience.
     pub fn client(client: impl Into<String>) -> Self {
         Self { audience: None, client: Some(client.into()), scopes: Vec::new() }
     }
 
-    /// The token must be this client's, by the first it has of `client_id`, `azp`, `appid` and `cid`.
+    /// The token must also have been issued to `client`. A token's client is the first of these
+    /// claims that it has: `client_id`, `azp`, `appid` and `cid`.
     pub fn and_client(mut self, client: impl Into<String>) -> Self {
         self.client = Some(client.into());
         self
     }
 
-    /// The token's `scope` or `scp` must hold this, or each of several with spaces between.
+    /// The token's `scope` or `scp` must contain `scope`. To require several scopes, separate them
+    /// with spaces.
     ///
-    /// A token that has neither may hold it in `roles`, as Entra ID's do for an application, or in
-    /// `permissions`.
+    /// If a token has neither claim, the scope may be in `roles`, where Entra ID puts it for an
+    /// application, or in `permissions`.
     pub fn and_scope(mut self, scope: &str) -> Self {
         self.scopes.extend(scope.split_whitespace().map(str::to_owned));
         self
@@ -81,14 +88,16 @@ impl Expected {
 fn granted(claims: &Value) -> Vec<&str> {
     let scopes = strings(&claims["scope"]).chain(strings(&claims["scp"]));
     let scopes: Vec<_> = scopes.flat_map(str::split_whitespace).collect();
-    // Beside scopes, roles and permissions may be a user's, which the client was not granted.
+    // If the token has scopes, ignore its roles and permissions. They may then belong to a user,
+    // and not have been granted to the client.
     if !scopes.is_empty() {
         return scopes;
     }
     strings(&claims["roles"]).chain(strings(&claims["permissions"])).collect()
 }
 
-/// The values of a claim, for a log. Anyone can write a token, so they are escaped and cut short.
+/// Formats a claim's values for a log. Anyone can write a token, so the values are escaped and
+/// truncated.
 pub(crate) fn shown<'a>(values: impl IntoIterator<Item = &'a str>) -> String {
     const MAX: usize = 160;
     let text = values.into_iter().collect::<Vec<_>>().join(" ");
@@ -101,7 +110,8 @@ pub(crate) fn shown<'a>(values: impl IntoIterator<Item = &'a str>) -> String {
     }
 }
 
-/// Some providers write a time as text, and an absent one as null.
+/// Reads a time claim as Unix seconds. Some providers write a time as a string, and an absent time
+/// as null.
 pub(crate) fn seconds(claim: &Value) -> Option<f64> {
     claim.as_f64().or_else(|| claim.as_str()?.parse().ok())
 }

@@ -21,11 +21,13 @@ const REMEMBERED_FOR: Duration = Duration::from_secs(60);
 const MAX_REMEMBERED: usize = 1024;
 const MAX_CALLS_AT_ONCE: usize = 8;
 
-/// Asks the provider about each token (RFC 7662), and accepts an active one that says what is
+/// Asks the provider about each token (RFC 7662), and accepts an active token whose claims are as
 /// [`Expected`].
 ///
-/// An accepted token is remembered for a minute, or until it expires. Only those are, up to 1024,
-/// so junk cannot crowd them out. Clones share them.
+/// An accepted token is cached for a minute, or until it expires if that is sooner. The cache holds
+/// up to 1024 tokens. Refused tokens are not cached, so they cannot evict accepted ones.
+///
+/// Clones share the cache, and the limit of 8 concurrent calls to the provider.
 #[derive(Clone)]
 pub struct Introspection(Arc<Shared>);
 
@@ -34,7 +36,8 @@ struct Shared {
     client: Client,
     authorization: HeaderValue,
     expected: Expected,
-    /// Hashes of tokens, with when to ask again.
+    /// The SHA-256 of each accepted token, with the time at which to ask the provider again. Only
+    /// hashes are kept, so that the cache holds no usable token.
     accepted: Mutex<HashMap<Vec<u8>, Timestamp>>,
     calls: Semaphore,
 }
@@ -54,7 +57,8 @@ impl Introspection {
         let mut authorization = HeaderValue::try_from(format!("Basic {pair}"))
             .map_err(|error| SetupError::Credentials(error.to_string()))?;
         authorization.set_sensitive(true);
-        let (client, calls) = (client(&url)?, Semaphore::new(MAX_CALLS_AT_ONCE));
+        let client = client(&url)?;
+        let calls = Semaphore::new(MAX_CALLS_AT_ONCE);
         Ok(Self(Arc::new(Shared {
             url,
             client,
@@ -70,7 +74,8 @@ impl Introspection {
             .header(AUTHORIZATION, self.0.authorization.clone())
             .header(CONTENT_TYPE, "application/x-www-form-urlencoded")
             .body(format!("token={}&token_type_hint=access_token", encode(token)));
-        // Even a 401 is 503 to the sender: it is our own sign-in that the provider refused.
+        // Every failure is answered 503, so that the sender retries. Even a 401 from the provider
+        // refuses the receiver's own credentials, not the sender's token.
         let claims: Value = fetch(request)
             .await
             .map_err(|why| unavailable(format!("introspection failed: {why}")))?;
@@ -115,7 +120,11 @@ impl Credentials for Introspection {
         self.0.expected.check(&claims, now)?;
         let expires_at = crate::claims::seconds(&claims["exp"])
             .and_then(|end| Timestamp::from_unix_seconds(end as i64));
-        self.remember(hash, expires_at.into_iter().fold(now + REMEMBERED_FOR, Timestamp::min));
+        let mut until = now + REMEMBERED_FOR;
+        if let Some(expires_at) = expires_at {
+            until = until.min(expires_at);
+        }
+        self.remember(hash, until);
         Ok(())
     }
 

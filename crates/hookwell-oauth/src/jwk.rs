@@ -1,7 +1,7 @@
 //! Public keys and the signatures that they check.
 //!
-//! This calls aws-lc-rs, which TLS brings in anyway. Turning on a back end of `jsonwebtoken` here
-//! would make that crate panic in any app that had chosen the other one.
+//! This module calls aws-lc-rs directly, which TLS already depends on. Turning on a back end of
+//! `jsonwebtoken` here would make that crate panic in any app that had chosen its other back end.
 
 use aws_lc_rs::signature::{
     self as lc, RsaPublicKeyComponents, UnparsedPublicKey, VerificationAlgorithm,
@@ -89,6 +89,7 @@ impl Jwk {
                     .is_ok()
             }
             Material::Ec { crv, x, y } => {
+                // The leading 4 marks an uncompressed point.
                 let point = [&[4], &x.0[..], &y.0[..]].concat();
                 match (algorithm, crv.as_str()) {
                     (ES256, "P-256") => check(&lc::ECDSA_P256_SHA256_FIXED, &point),

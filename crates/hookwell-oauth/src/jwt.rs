@@ -13,13 +13,16 @@ use crate::key_cache::{KeyCache, Keys};
 use crate::provider::{client, secure_url};
 use crate::{Expected, bad_token, claims, unavailable};
 
-/// Accepts a JWT that the issuer signed, that has not expired, and that says what is [`Expected`].
+/// Accepts a JWT that the issuer signed, that has not expired, and whose claims are as
+/// [`Expected`].
 ///
 /// The algorithms are RS, PS and ES in 256, 384 and 512 bits, and EdDSA. Clocks may differ by a
 /// minute.
 ///
-/// Keys are fetched again after 5 minutes and when a token matches none, but at most once in 5
-/// seconds. While the provider is down they are used for up to an hour. Clones share them.
+/// Keys are fetched again after 5 minutes and when a token matches no key, but at most once in 5
+/// seconds. While the provider is down, cached keys are used for up to an hour.
+///
+/// Clones share the cached keys and the limit on fetching.
 #[derive(Clone)]
 pub struct Jwt {
     keys: Arc<KeyCache>,
@@ -49,10 +52,12 @@ impl Jwt {
         let refreshed = self.keys.refresh().await;
         let keys = self.keys.cached();
         let is_named = |key: &Jwk| key.kid.is_some() && key.kid == token.header.kid;
-        // Without a fresh look the key may be new, and a 401 would be for good.
+        // Answer 401 only if the keys were fetched for this request, or the token names a known
+        // key. Otherwise the token's key may be newer than the cache. The answer is then 503,
+        // because a sender may never retry after a 401.
         let why = match (keys.as_deref(), refreshed) {
             (Some(keys), _) if token.is_signed_by(keys) => return Ok(()),
-            (Some(keys), Ok(looked)) if looked || keys.list.iter().any(is_named) => {
+            (Some(keys), Ok(was_fetched)) if was_fetched || keys.list.iter().any(is_named) => {
                 return Err(bad_token("no key of the provider's signed the token"));
             }
             (_, Ok(_)) => "its keys were fetched a moment ago".to_owned(),
@@ -73,14 +78,16 @@ impl Credentials for Jwt {
             let seen = claims::shown([issuer]);
             format!("the token's issuer is not exactly {}: it has {seen}", self.keys.issuer)
         };
-        // The issuer first, because another issuer's token often has another audience too, and then
-        // it is the issuer that the log must show.
+        // Check the issuer first. Another issuer's token often has another audience too, and the
+        // log should then name the issuer as the cause.
         if issuer.trim_end_matches('/') != self.keys.issuer.trim_end_matches('/') {
             return Err(bad_token(wrong_issuer()));
         }
-        // Claims before keys, so that a token that is no good anyway never troubles the provider.
+        // Check the claims before the signature, so that a token with wrong claims never causes a
+        // request to the provider.
         self.expected.check(&token.claims, now)?;
-        // A last slash too many or too few is a slip in our set-up, not in the token.
+        // The issuers differ only in a trailing slash, which is a mistake in the receiver's set-up.
+        // Answer 503, so that the sender retries after the set-up is corrected.
         if issuer != self.keys.issuer {
             return Err(unavailable(wrong_issuer() + ", so check the last slash"));
         }
@@ -113,7 +120,8 @@ struct Token<'a> {
 struct Header {
     alg: Algorithm,
     kid: Option<String>,
-    /// Extensions that a reader must understand. We know none.
+    /// Extensions that a verifier must understand. None is supported, so a token that has `crit` is
+    /// refused.
     crit: Option<Value>,
 }
 

@@ -1,4 +1,4 @@
-//! The provider's keys, fetched once at a time and at a bounded rate.
+//! A cache of the provider's keys. Only one fetch runs at a time, and the rate is limited.
 
 use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Duration;
@@ -12,16 +12,17 @@ use tokio::time::Instant;
 use crate::jwk::Jwk;
 use crate::provider::{fetch, secure_url};
 
-/// Anyone can ask for a refresh by making up a key id.
+/// The least time between two fetches. Anyone can cause a refresh by making up a key id, so
+/// refreshes must be limited.
 const MIN_INTERVAL: Duration = Duration::from_secs(5);
 /// How long a key that the provider has withdrawn may still be accepted.
 const FRESH_FOR: Duration = Duration::from_secs(5 * 60);
-/// The same, while the provider is down.
+/// How long cached keys are still accepted while the provider is down.
 const USABLE_FOR: Duration = Duration::from_secs(3600);
 
 pub(crate) struct KeyCache {
     pub(crate) issuer: String,
-    /// Without it, the issuer's metadata says where the keys are.
+    /// The JWKS URL. If `None`, it is read from the issuer's metadata.
     keys_url: Option<Url>,
     client: Client,
     current: RwLock<Option<Arc<Keys>>>,
@@ -47,7 +48,8 @@ impl Keys {
 
 impl KeyCache {
     pub(crate) fn new(issuer: &str, keys_url: Option<Url>, client: Client) -> Arc<Self> {
-        let (current, last_fetch) = Default::default();
+        let current = RwLock::default();
+        let last_fetch = Arc::default();
         Arc::new(Self { issuer: issuer.to_owned(), keys_url, client, current, last_fetch })
     }
 
@@ -56,8 +58,8 @@ impl KeyCache {
         current.filter(|keys| keys.fetched_at.elapsed() < USABLE_FOR)
     }
 
-    /// Fetches the keys, or joins a fetch that is under way. `false` means that they were fetched a
-    /// moment ago, and may not be again yet.
+    /// Fetches the keys, or waits for a fetch that is under way. Returns `false`, without fetching,
+    /// if a fetch succeeded less than `MIN_INTERVAL` before this call.
     pub(crate) async fn refresh(self: &Arc<Self>) -> Result<bool, String> {
         let asked_at = Instant::now();
         let mut last = self.last_fetch.clone().lock_owned().await;
@@ -67,7 +69,8 @@ impl KeyCache {
             return result.clone().map(|()| *ended > asked_at);
         }
 
-        // In a task, so that a caller who hangs up neither cancels it nor escapes the bound.
+        // Fetch in a task. Otherwise a caller that disconnects would cancel the fetch before it is
+        // recorded, and could so get around `MIN_INTERVAL`.
         let cache = self.clone();
         let fetch = async move {
             let result = cache.fetch().await.map(|list| {
@@ -93,7 +96,8 @@ impl KeyCache {
             None => self.discover().await?,
         };
         let set: KeySet = fetch(self.client.get(url)).await?;
-        // A key of a kind that we do not know must not hide the others.
+        // Skip keys that cannot be parsed, so that one unsupported key does not make the whole set
+        // unusable.
         let known = set.keys.into_iter().filter_map(|key| serde_json::from_value(key).ok());
         let keys: Vec<_> = known.filter(Jwk::is_for_signing).collect();
         if keys.is_empty() {

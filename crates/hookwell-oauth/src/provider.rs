@@ -1,4 +1,4 @@
-//! Asking the identity provider.
+//! HTTP requests to the identity provider.
 
 use std::net::IpAddr;
 use std::time::Duration;
@@ -7,7 +7,7 @@ use hookwell::SetupError;
 use reqwest::{Client, RequestBuilder, Url, redirect};
 use serde::de::DeserializeOwned;
 
-/// Some firewalls refuse a request that has none.
+/// Some firewalls refuse a request that has no `User-Agent`.
 const USER_AGENT: &str = concat!("hookwell/", env!("CARGO_PKG_VERSION"));
 const TIMEOUT: Duration = Duration::from_secs(3);
 const MAX_RESPONSE: usize = 1 << 20;
@@ -44,7 +44,8 @@ pub(crate) fn client(url: &Url) -> Result<Client, SetupError> {
     client.build().map_err(|error| SetupError::Credentials(describe(error)))
 }
 
-/// The JSON of a 200, or why there is none. The reason never quotes the response.
+/// Sends `request` and parses the JSON of a 200 response. An error never quotes the response's
+/// body, which may hold a token.
 pub(crate) async fn fetch<T: DeserializeOwned>(request: RequestBuilder) -> Result<T, String> {
     let mut response =
         request.header("accept", "application/json").send().await.map_err(describe)?;

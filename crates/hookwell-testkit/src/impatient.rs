@@ -1,4 +1,4 @@
-//! A store in which nothing waits for the clock.
+//! A wrapper around a store that lets a test skip rate limits and retry delays.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -13,10 +13,10 @@ use hookwell::store::{
 
 pub(crate) struct Impatient<S> {
     pub(crate) inner: S,
-    /// While this is set, no rate applies.
+    /// While this is set, leases ignore rate limits.
     pub(crate) is_hurrying: Arc<AtomicBool>,
-    /// While it hurries, retries and snoozes are due at once. This is for a store whose clock a test
-    /// cannot move.
+    /// Whether retries and snoozes are also due at once while `is_hurrying` is set. This is for a
+    /// real store, whose clock a test cannot move.
     pub(crate) cuts_delays: bool,
 }
 
@@ -38,7 +38,9 @@ impl<S: Store> Store for Impatient<S> {
     async fn lease(&self, request: &LeaseRequest) -> Result<Leases, StoreError> {
         let mut request = request.clone();
         if self.is_hurrying.load(Relaxed) {
-            request.asks.iter_mut().for_each(|ask| ask.rate = None);
+            for ask in &mut request.asks {
+                ask.rate = None;
+            }
         }
         self.cut_delays(&mut request.reports);
         self.inner.lease(&request).await

@@ -10,6 +10,8 @@ use crate::ManualClock;
 use crate::impatient::Impatient;
 
 /// An [`Inbox`] whose retries need no waiting. It derefs to the inbox.
+///
+/// Clones share the inbox, its store and the store's clock.
 #[derive(Clone, Debug)]
 pub struct TestInbox {
     inbox: Inbox,
@@ -39,7 +41,10 @@ impl TestInbox {
         Self { inbox: Inbox::new(store), store_clock, is_hurrying }
     }
 
-    /// The clock of leases, retries and retention in memory. Signatures go by the system's.
+    /// The in-memory store's clock, which governs leases, retries and retention. Signatures are
+    /// checked against the system's clock.
+    ///
+    /// Panics for an inbox made with [`on`](Self::on), since a real store has its own clock.
     #[track_caller]
     pub fn store_clock(&self) -> &ManualClock {
         self.store_clock.as_ref().expect("an inbox in memory, since a real store has its own clock")
@@ -53,6 +58,7 @@ impl TestInbox {
     /// Like [`push`](Self::push), for a receiver with these consumers.
     pub async fn push_for(&self, event: Event, consumers: impl IntoIterator<Item: Into<String>>) {
         let mut new = NewEvent::new(event);
+        // A sender's test event has no consumers, and must get none.
         if !new.consumers.is_empty() {
             new.consumers = consumers.into_iter().map(Into::into).collect();
         }
@@ -103,7 +109,7 @@ impl Deref for TestInbox {
     }
 }
 
-/// Every page of a listing of any store.
+/// Lists the records that match `query` in any store, following the pages to the end.
 pub async fn records(store: &dyn Store, mut query: Query) -> Vec<Record> {
     let mut records = Vec::new();
     loop {

@@ -7,7 +7,8 @@
 //!
 //! # #[tokio::main(flavor = "current_thread")]
 //! # async fn main() {
-//! let (inbox, lobyco) = (TestInbox::new(), TestSender::named("lobyco"));
+//! let inbox = TestInbox::new();
+//! let lobyco = TestSender::named("lobyco");
 //! let receiver = inbox.receiver("shop", lobyco.verifier());
 //!
 //! let draft = Draft::new("offer.redeemed").data(serde_json::json!({ "offerId": "offer-1" }));
@@ -27,7 +28,7 @@
 //! To play a sender against any endpoint, see [`Rehearsal`]. To test a store of your own, see
 //! [`store_conformance!`].
 //!
-//! All but [`Rehearsal`] panic where a test should fail.
+//! [`Rehearsal`] returns its errors. Everything else here panics on an error, which fails the test.
 
 #[doc(hidden)]
 pub mod conformance;

@@ -12,14 +12,15 @@ use crate::sender::{FORGED_SECRETS, first_usable};
 
 /// Plays a sender against an endpoint, which need not use hookwell, and judges each answer.
 ///
-/// It sends made-up events that are correctly signed, and the endpoint may act on them. It sees only
-/// the answers, so it cannot tell whether a repeat was handled twice.
+/// It sends made-up events that are correctly signed, and the endpoint may act on them. It sees
+/// only the answers, so it cannot tell whether a repeat was handled twice.
 #[derive(Debug)]
 pub struct Rehearsal {
     scheme: Scheme,
     genuine: Sender,
     stranger: Sender,
-    /// During a rotation: the key that the endpoint has, before and after one that it has not.
+    /// Senders that sign with two keys, as during a rotation: the endpoint's key and a key unknown
+    /// to the endpoint. The endpoint's key comes first in one sender and last in the other.
     rotating: [Sender; 2],
 }
 
@@ -29,11 +30,11 @@ pub struct Rehearsal {
 pub struct Scene {
     /// What was sent.
     pub name: &'static str,
-    /// The status, or why there was none. Of several at once, the worst.
+    /// The status, or why there was none. If several copies were sent at once, the worst answer.
     pub answer: Result<StatusCode, String>,
     /// How long the answer took.
     pub time: Duration,
-    /// What the sender would do about it.
+    /// What the sender would do after this answer.
     pub reaction: Reaction,
     /// What is wrong with the answer, if anything.
     pub fault: Option<&'static str>,
@@ -67,7 +68,9 @@ impl Rehearsal {
         post: impl AsyncFn(Request<Bytes>) -> Result<StatusCode, Box<dyn Error + Send + Sync>>,
     ) -> Result<Vec<Scene>, SignError> {
         let new = || Draft::new(event_type).target(target.clone());
-        let (summary, first, genuine) = (self.scheme.summary(), new(), &self.genuine);
+        let summary = self.scheme.summary();
+        let first = new();
+        let genuine = &self.genuine;
         let mut script = vec![
             ("a delivery", genuine, first.clone(), Duration::ZERO, Expect::Done),
             ("a repeat", genuine, first, Duration::ZERO, Expect::Done),
@@ -75,20 +78,19 @@ impl Rehearsal {
         ];
         if summary.has_key_overlap {
             let names = ["a rotation, your key first", "a rotation, your key last"];
-            script.extend(
-                names
-                    .into_iter()
-                    .zip(&self.rotating)
-                    .map(|(name, it)| (name, it, new(), Duration::ZERO, Expect::Done)),
-            );
+            for (name, sender) in names.into_iter().zip(&self.rotating) {
+                script.push((name, sender, new(), Duration::ZERO, Expect::Done));
+            }
         }
-        let too_old = summary.window.map(|window| window + Duration::from_secs(10 * 60));
-        script.extend(too_old.map(|age| ("a stale time", genuine, new(), age, Expect::Refusal)));
+        if let Some(window) = summary.window {
+            let too_old = window + Duration::from_secs(10 * 60);
+            script.push(("a stale time", genuine, new(), too_old, Expect::Refusal));
+        }
         script.push(("a forgery", &self.stranger, new(), Duration::ZERO, Expect::Refusal));
-        let test = genuine.test_draft().map(|draft| draft.target(target.clone()));
-        script.extend(
-            test.map(|draft| ("a test event", genuine, draft, Duration::ZERO, Expect::Done)),
-        );
+        if let Some(draft) = genuine.test_draft() {
+            let draft = draft.target(target.clone());
+            script.push(("a test event", genuine, draft, Duration::ZERO, Expect::Done));
+        }
 
         let mut scenes = Vec::new();
         for (name, sender, draft, age, expect) in script {
@@ -100,11 +102,13 @@ impl Rehearsal {
                 copies > 1 && answers.iter().all(|scene| scene.reaction != Reaction::Done);
             let worst = answers
                 .into_iter()
-                .max_by_key(|it| (it.fault.is_some(), it.reaction != Reaction::Done, it.time));
-            scenes.extend(worst.map(|it| Scene {
-                fault: it.fault.or(none_done.then_some("no copy was accepted")),
-                ..it
-            }));
+                .max_by_key(|scene| (scene.fault.is_some(), scene.reaction != Reaction::Done, scene.time));
+            if let Some(mut scene) = worst {
+                if none_done && scene.fault.is_none() {
+                    scene.fault = Some("no copy was accepted");
+                }
+                scenes.push(scene);
+            }
         }
         Ok(scenes)
     }

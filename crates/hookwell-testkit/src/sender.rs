@@ -10,6 +10,9 @@ use http::Request;
 use http_body_util::Full;
 
 /// Plays a sender with a made-up key.
+///
+/// Clones share their keys with each other and with every [`verifier`](Self::verifier) that they
+/// return.
 #[derive(Clone, Debug)]
 pub struct TestSender {
     genuine: Sender,
@@ -24,7 +27,7 @@ impl TestSender {
     /// and as the base64 of 32 bytes.
     pub const SECRET: &str = "aG9va3dlbGwgdGVzdCBrZXksIG5vdCBhIHNlY3JldCE=";
 
-    /// The public URL of a [`named`](Self::named) sender that signs one.
+    /// The public URL of a [`named`](Self::named) sender whose signature covers the URL.
     pub const PUBLIC_URL: &str = "https://example.com";
 
     /// The value of every [setting](Scheme::setting) that the description needs and lacks.
@@ -45,8 +48,9 @@ impl TestSender {
         )
     }
 
-    /// The same sender for one tenant, with a key that depends on `name`. Give the app's
-    /// [`Tenants`](hookwell::Tenants) its [`secret`](Self::secret) or its [`verifier`](Self::verifier).
+    /// The same sender for one tenant, with a key that depends on `name`. Give the new sender's
+    /// [`secret`](Self::secret) or [`verifier`](Self::verifier) to the app's
+    /// [`Tenants`](hookwell::Tenants).
     #[track_caller]
     #[must_use]
     pub fn for_tenant(&self, name: &str) -> Self {
@@ -57,17 +61,20 @@ impl TestSender {
     }
 
     #[track_caller]
-    fn with_secrets(scheme: Scheme, secrets: [&str; 2]) -> Self {
-        let mut missing = scheme.summary().settings.into_iter();
-        let scheme = missing.try_fold(scheme, |scheme, name| scheme.setting(&name, Self::SETTING));
-        let scheme = scheme.expect("the settings are the description's own");
+    fn with_secrets(mut scheme: Scheme, secrets: [&str; 2]) -> Self {
+        let missing = scheme.summary().settings;
+        for name in missing {
+            scheme = scheme
+                .setting(&name, Self::SETTING)
+                .expect("the settings are the description's own");
+        }
         let (genuine, secret) = first_usable(&scheme, secrets).expect("a valid description");
         let (forger, _) = first_usable(&scheme, FORGED_SECRETS).expect("a valid description");
         let secret = genuine.public_keys().pop().unwrap_or(secret);
         Self { genuine, forger, secret, scheme, tenant: None }
     }
 
-    /// What to give the app under test as its secret: the shared one, or the public key.
+    /// The secret to give the app under test: the shared secret, or the public key.
     pub fn secret(&self) -> &str {
         &self.secret
     }
@@ -89,7 +96,7 @@ impl TestSender {
         request(&self.genuine, uri, draft, time)
     }
 
-    /// A request to `uri` that is right in all but its key.
+    /// A request to `uri` that is well-formed, but signed with the wrong key.
     #[track_caller]
     pub fn forge(&self, uri: &str, draft: &Draft) -> Request<Full<Bytes>> {
         request(&self.forger, uri, draft, Timestamp::now())
@@ -130,8 +137,9 @@ pub(crate) const FORGED_SECRETS: [&str; 2] = [
     "2222222222222222222222222222222222222222222222222222222222222222",
 ];
 
-/// Of 32 bytes in base64 and in hex, whichever this sender can take as a key. For RSA it is a key that
-/// this process makes once for those bytes.
+/// Returns a sender that signs with the first of `secrets` that `scheme` accepts, and that secret.
+/// `secrets` holds a 32-byte key in base64 and another in hex. A scheme that needs an RSA key gets
+/// a generated one, which this process makes once for each `secrets[0]`.
 pub(crate) fn first_usable(
     scheme: &Scheme,
     secrets: [&str; 2],

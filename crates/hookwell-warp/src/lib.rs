@@ -7,8 +7,9 @@
 //! | Wrap a filter that you already have | [`guard`] |
 //! | Get the event inside such a filter | [`verified`] |
 //!
-//! Both mounts reply to every request that reaches them, so put a path filter first. A refusal is
-//! then a reply: it never falls through to a sibling route, and needs no `recover`.
+//! [`endpoint`] and [`guard`] reply to every request that reaches them, so put a path filter first.
+//! A refused request gets a reply and not a warp rejection, so it never falls through to a sibling
+//! route, and needs no `recover`.
 //!
 //! ```
 //! use warp::Filter;
@@ -46,7 +47,8 @@ pub fn endpoint(
     unverified().then(receive).recover(body_taken).unify()
 }
 
-/// A filter for a [`Console`](hookwell_console::Console), below the path that was matched before it.
+/// A filter for a [`Console`](hookwell_console::Console), below the path that was matched before
+/// it.
 ///
 /// Of a request's extensions, the console's sign-in gets only a [`User`](hookwell_console::User).
 ///
@@ -79,9 +81,10 @@ pub fn console(
 
 /// Puts a [`Guard`] in front of `inner`, a filter that you already have.
 ///
-/// `inner` gets the verified request, and matches on from where the path filter before the guard
-/// stopped. If it rejects, warp's response to that rejection is the answer. It cannot see the
-/// remote address or extensions from outside, because warp gives no way to pass them on.
+/// `inner` gets the verified request, and continues matching the path where the filter before the
+/// guard stopped. If `inner` rejects, warp's response to that rejection is the answer. `inner`
+/// cannot see the remote address or extensions from outside, because warp gives no way to pass them
+/// on.
 ///
 /// ```
 /// use warp::Filter;
@@ -112,6 +115,8 @@ where
         async move {
             let answer = async {
                 let (task, answer) = guard.admit(request).await?.run(handler);
+                // Spawned, so that the handler finishes and its result is recorded even if the
+                // sender disconnects.
                 tokio::spawn(task);
                 answer.await
             };
@@ -123,7 +128,7 @@ where
 
 /// Extracts the event, in a filter behind [`guard`]. It leaves the body to other filters.
 ///
-/// Anywhere else it logs what is wrong and rejects, which warp answers with 500.
+/// Outside a guard, this filter logs the mistake and rejects, which warp answers with 500.
 ///
 /// ```
 /// use warp::Filter;
@@ -140,7 +145,8 @@ pub fn verified() -> impl Filter<Extract = (Event,), Error = Rejection> + Copy {
     })
 }
 
-/// The one way for [`unverified`] to reject. The fault is the app's, so the sender should retry.
+/// Answers a rejection from [`unverified`], which rejects only if an earlier filter took the body.
+/// That is the app's mistake, so the answer is 500 and the sender retries.
 async fn body_taken(_: Rejection) -> Result<Response, Infallible> {
     tracing::error!("an earlier filter took the body: match the path before any body filter");
     Ok(StatusCode::INTERNAL_SERVER_ERROR.into_response())

@@ -1,4 +1,4 @@
-//! A body on a page.
+//! Shows a request's body on a page, as indented JSON or byte for byte.
 
 use askama::Template;
 use askama::filters::HtmlSafe;
@@ -7,9 +7,11 @@ use serde::de::IgnoredAny;
 use super::text::{self, push_visible};
 use crate::link::Link;
 
-/// Beyond this a browser gets slow, so the rest is only in the download.
+/// The most bytes of a body that a page shows. More would slow the browser, so the rest is only in
+/// the download.
 const MAX_SHOWN: usize = 128 << 10;
-/// Indenting deeper nesting would grow with its square.
+/// The deepest level that is indented. Without a limit, the output would grow with the square of
+/// the nesting depth.
 const MAX_INDENT: usize = 16;
 
 #[derive(Template)]
@@ -27,13 +29,13 @@ pub(super) struct BodyView {
 impl HtmlSafe for BodyView {}
 
 impl BodyView {
-    /// `page` is the address of the page that shows it.
+    /// `page` is the address of the page that shows the body.
     pub(super) fn new(body: &[u8], wants_exact: bool, page: Link, download: Link) -> Self {
         let start = &body[..body.len().min(MAX_SHOWN)];
         // Only the start is checked, so that a large body costs no more than a small one.
         let is_json = matches!(start.trim_ascii_start().first(), Some(b'{' | b'['))
             && serde_json::from_slice::<IgnoredAny>(start)
-                .map_or_else(|it| it.is_eof() && start.len() < body.len(), |_| true);
+                .map_or_else(|error| error.is_eof() && start.len() < body.len(), |_| true);
         let is_exact = wants_exact || !is_json;
         let mut text = if is_exact { exact(start) } else { indented(start) };
         let is_cut = start.len() < body.len() || text.len() > 4 * MAX_SHOWN;
@@ -42,7 +44,7 @@ impl BodyView {
     }
 }
 
-/// Every byte as it is, or as an escape if it would not be seen.
+/// The body unchanged, except that invisible characters and invalid UTF-8 are escaped.
 fn exact(body: &[u8]) -> String {
     let mut text = String::new();
     for chunk in body.utf8_chunks() {
@@ -54,10 +56,13 @@ fn exact(body: &[u8]) -> String {
     text
 }
 
-/// Changes only the space between tokens. A parser would round long numbers and reorder keys.
+/// Indents JSON by changing only the space between tokens. Parsing and printing it would round long
+/// numbers and reorder keys.
 fn indented(json: &[u8]) -> String {
-    let (mut out, mut depth, mut in_string, mut is_escaped) =
-        (String::new(), 0_usize, false, false);
+    let mut out = String::new();
+    let mut depth = 0_usize;
+    let mut in_string = false;
+    let mut is_escaped = false;
     let new_line = |out: &mut String, depth: usize| {
         out.push('\n');
         out.extend(std::iter::repeat_n("  ", depth.min(MAX_INDENT)));

@@ -1,4 +1,4 @@
-//! The page that counts what a change would do, asks, and then shows how far it has come.
+//! The page that counts what a change would do, asks for confirmation, and then shows progress.
 
 use askama::Template;
 use hookwell::ops::{Change, Progress};
@@ -42,8 +42,8 @@ pub(super) async fn events(
 ) -> Page {
     let Slice { filter, dry_run, sweep, copies_remain, .. } =
         Slice::run(change, gate, &mut params).await?;
-    let (back, progress) =
-        (filter.event.map_or(Link::to("events").filter(&filter), Link::event), sweep.progress);
+    let back = filter.event.map_or(Link::to("events").filter(&filter), Link::event);
+    let progress = sweep.progress;
     if filter.event.is_some() && !dry_run && progress.changed > 0 && copies_remain.is_none() {
         return Ok(reply::redirect(&format!("{}{back}", frame.root)));
     }
@@ -56,7 +56,7 @@ pub(super) async fn events(
         what += &format!(" and {}", counted(progress.refusals, "refusal"));
     }
     let has_work = progress.changed + progress.refusals > 0;
-    let mut notes = spared(progress);
+    let mut notes = left_alone_notes(progress);
     let (title, next) = match (dry_run, sweep.is_finished) {
         (true, false) => {
             (format!("Counting: {what} so far"), Some((sweep, "Go on counting".to_owned())))
@@ -69,12 +69,16 @@ pub(super) async fn events(
         (true, true) => (format!("There is nothing to {change}"), None),
         (false, true) => (format!("{past} {what}"), None),
     };
-    notes.extend(copies_remain.map(|place| format!("Copies remain {place}.")));
+    if let Some(place) = copies_remain {
+        notes.push(format!("Copies remain {place}."));
+    }
 
     let action = Link::to(change.as_str()).filter(&filter);
     let next = next.map(|(from, button)| {
         let mut fields = vec![("sweep", serde_json::to_string(&from).unwrap_or_default())];
-        fields.extend((dry_run && !sweep.is_finished).then(|| ("dry_run", "true".to_owned())));
+        if dry_run && !sweep.is_finished {
+            fields.push(("dry_run", "true".to_owned()));
+        }
         Next {
             action: action.clone(),
             fields,
@@ -115,7 +119,7 @@ fn warning(change: Change, reruns: usize) -> String {
 }
 
 /// Why some matches are left alone.
-fn spared(progress: Progress) -> Vec<String> {
+fn left_alone_notes(progress: Progress) -> Vec<String> {
     let Progress { matched, changed, finished, overtaken, .. } = progress;
     let reasons = [
         (finished, "left alone as finished. To run those again, filter by their state."),
@@ -155,8 +159,8 @@ pub(super) async fn refusals(
             "They are gone for good.",
         ),
     };
-    let (what, action) =
-        (counted(done.changed, "refusal"), Link::to(page).refusal_filter(&done.filter));
+    let what = counted(done.changed, "refusal");
+    let action = Link::to(page).refusal_filter(&done.filter);
     let asks = done.dry_run && done.changed > 0;
     let (title, note) = match done.changed {
         0 => (

@@ -11,7 +11,7 @@ const HEIGHT: u64 = 32;
 pub(super) struct Row {
     pub(super) name: &'static str,
     pub(super) total: String,
-    /// What the drawing shows, for those who cannot see it.
+    /// A text alternative to the drawing, for screen readers.
     pub(super) summary: String,
     pub(super) width: usize,
     pub(super) bars: Vec<Bar>,
@@ -33,14 +33,15 @@ pub(super) fn rows(traffic: &[Traffic], span: Span) -> [Row; 3] {
 }
 
 fn row(name: &'static str, traffic: &[Traffic], span: Span, count: fn(&Traffic) -> u64) -> Row {
-    let (total, peak) =
-        (traffic.iter().map(count).sum::<u64>(), traffic.iter().map(count).max().unwrap_or(0));
-    // Below ten, a full bar would make one failure look like many.
+    let total = traffic.iter().map(count).sum::<u64>();
+    let peak = traffic.iter().map(count).max().unwrap_or(0);
+    // The scale is at least ten. Otherwise a single failure would fill the row's height and look
+    // like many.
     let scale = peak.max(10);
     let step = if span == Span::Hour { "minute" } else { "hour" };
-    let bar = |(index, it): (usize, &Traffic)| {
-        let height = (count(it) * HEIGHT).div_ceil(scale).max(2);
-        let label = format!("{} in the {step} from {}", number(count(it)), Time(it.start).words());
+    let bar = |(index, period): (usize, &Traffic)| {
+        let height = (count(period) * HEIGHT).div_ceil(scale).max(2);
+        let label = format!("{} in the {step} from {}", number(count(period)), Time(period.start).words());
         Bar { x: index * 10 + 1, y: HEIGHT - height, height, label }
     };
     Row {

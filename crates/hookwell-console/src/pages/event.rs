@@ -1,3 +1,5 @@
+//! The page of one event, with its jobs, attempts and payload.
+
 use askama::Template;
 use hookwell::ops::{Change, Wait};
 use hookwell::store::{Attempt, Cause, Ending, Job, Origin, Record, State};
@@ -21,7 +23,7 @@ struct EventPage {
     arrival: &'static str,
     repeats: Option<String>,
     jobs: Vec<JobView>,
-    /// Each with a link to the events that share it.
+    /// Each fact's label and value, with a link to the events that have the same value.
     facts: Vec<(&'static str, String, Link)>,
     occurred: Option<Time>,
     query: Option<String>,
@@ -37,10 +39,11 @@ struct JobView {
     name: String,
     badge: Badge,
     attempts: Vec<AttemptView>,
-    /// How it stands, and a time that ends the sentence.
+    /// A sentence about the job's state, and the time that ends the sentence, if any.
     outlook: (String, Option<Time>),
-    /// Retrying needs no question. Running a finished job again does.
+    /// Retries an unfinished job, without asking for confirmation.
     retry: Option<Link>,
+    /// Runs a finished job again, after asking for confirmation.
     rerun: Option<Link>,
 }
 
@@ -53,7 +56,8 @@ struct AttemptView {
 
 pub(super) async fn page(frame: Frame, gate: &Gate<'_>, mut params: Params) -> Page {
     let story = gate.story(params.event()?).await?;
-    let (record, event) = (&story.event, &story.event.envelope);
+    let record = &story.event;
+    let event = &story.event.envelope;
     let key = event.key();
     let body = match &story.payload {
         Some(payload) => {
@@ -110,7 +114,8 @@ fn job_view(job: &Job, story: &Story, gate: &Gate<'_>) -> JobView {
     let record = &story.event;
     let can_retry =
         gate.may_change() && Change::Retry.obstacle_for(record, &job.consumer).is_none();
-    // With the state, a page that is out of date cannot run a job that has finished since.
+    // The link names the job's current state, so that a click on an outdated page cannot rerun a
+    // job that has finished in the meantime.
     let retry = Link::to("retry").with("event", record.envelope.key());
     let retry = can_retry.then(|| retry.with("consumer", &job.consumer).with("state", job.state));
     JobView {
@@ -147,7 +152,7 @@ fn outlook(job: &Job, wait: Option<Wait>) -> (String, Option<Time>) {
     (words.to_owned(), time.map(Time))
 }
 
-/// An error is written out only where it differs from the one before.
+/// An attempt's error is written out only if it differs from the previous attempt's error.
 fn attempt_views(attempts: &[Attempt]) -> Vec<AttemptView> {
     let mut views: Vec<_> = attempts.iter().map(attempt_view).collect();
     for (pair, view) in attempts.windows(2).zip(views.iter_mut().skip(1)) {

@@ -1,3 +1,5 @@
+//! The page that lists and searches events.
+
 use askama::Template;
 use hookwell::ops::Filter;
 use hookwell::store::State;
@@ -24,14 +26,15 @@ const MORE_FIELDS: [(&str, &str, &str); 6] = [
 struct EventsPage {
     frame: Frame,
     form: Form,
-    /// What is asked for, once the search has been made sense of.
+    /// The filter in effect, after the search text was interpreted as an id, a subject or text.
     conditions: Vec<(String, String)>,
-    /// Other ways to read the search.
+    /// Links to the other interpretations of the search text.
     alternatives: Vec<(&'static str, Link)>,
     actions: Vec<(&'static str, Link)>,
     rows: Vec<EventRow>,
-    /// Why there are no rows, and a link that may help.
+    /// The message to show if there are no rows.
     emptiness: &'static str,
+    /// A search for the same id among the refusals, in case the delivery was refused.
     refusals: Option<Link>,
     stopped_at: Option<Time>,
     next: Option<Link>,
@@ -39,7 +42,7 @@ struct EventsPage {
     is_live: bool,
 }
 
-/// The form as it was filled in, so that an age stays an age.
+/// The form as the user filled it in, so that an age such as `2h` is not shown as a timestamp.
 struct Form {
     search: String,
     /// Each choice, and whether it is chosen.
@@ -48,13 +51,15 @@ struct Form {
     /// Each of [`MORE_FIELDS`], with its value.
     more: Vec<(&'static str, &'static str, &'static str, String)>,
     has_more: bool,
-    /// Conditions that came with a link and have no field, and how the search was read.
+    /// Hidden fields: the conditions that came with a link and have no visible field, and `was`,
+    /// which records how the search text was interpreted.
     hidden: Vec<(&'static str, String)>,
 }
 
 impl Form {
     fn new(params: &Params, mut sources: Vec<String>) -> Self {
-        let (source, state) = (params.peek("source"), params.peek("state"));
+        let source = params.peek("source");
+        let state = params.peek("state");
         if !source.is_empty() && !sources.contains(&source) {
             sources.push(source.clone());
         }
@@ -68,7 +73,9 @@ impl Form {
                 .into_iter()
                 .filter(|(_, value)| !value.is_empty())
                 .collect();
-        hidden.extend((!matches!(kind, "" | "q")).then(|| ("was", format!("{kind} {search}"))));
+        if !matches!(kind, "" | "q") {
+            hidden.push(("was", format!("{kind} {search}")));
+        }
         Self {
             search,
             hidden,
@@ -81,7 +88,7 @@ impl Form {
 }
 
 pub(super) async fn page(frame: Frame, gate: &Gate<'_>, mut params: Params) -> Page {
-    // While the search box is unchanged, it is read as it was before.
+    // If the search text is unchanged, keep its earlier interpretation: an id, a subject or text.
     if let Some((kind @ ("id" | "subject" | "text"), search)) =
         params.text("was").as_deref().and_then(|was| was.split_once(' '))
         && search == params.peek("q")
@@ -89,11 +96,14 @@ pub(super) async fn page(frame: Frame, gate: &Gate<'_>, mut params: Params) -> P
         params.rename("q", kind);
     }
     let form = Form::new(&params, gate.sources().await?);
-    let (typed, given) = (params.text("q"), params.filter()?);
-    let (after, is_thorough) = (params.number("after")?.unwrap_or(0), params.flag("thorough")?);
+    let typed = params.text("q");
+    let given = params.filter()?;
+    let after = params.number("after")?.unwrap_or(0);
+    let is_thorough = params.flag("thorough")?;
     params.finish()?;
     let mut filter = gate.interpret(typed.as_deref(), given.clone()).await?;
-    // For a role that cannot search bodies, what is no known subject can only be an id.
+    // `interpret` falls back to a text search. If the user may not search bodies, search for an id
+    // instead of refusing the request.
     if typed.is_some() && gate.check_search(&filter).is_err() && gate.check_search(&given).is_ok() {
         filter.id = filter.text.take();
     }
@@ -145,14 +155,15 @@ fn alternatives(
     open.map(|(words, name, _)| (words, link(name))).collect()
 }
 
-/// No action is offered on every event at once, and none erases for one consumer alone.
+/// The bulk actions for a filter. An empty filter gets none, since it matches every event. A filter
+/// with a consumer gets no erasure, since all consumers of an event share its payload.
 fn actions(gate: &Gate<'_>, filter: &Filter, has_no_match: bool) -> Vec<(&'static str, Link)> {
     let mut actions = Vec::new();
     if gate.may_change() && *filter != Filter::default() && !has_no_match {
         actions.push(("Retry matches…", Link::to("retry").filter(filter)));
-        actions.extend(
-            filter.consumer.is_none().then(|| ("Erase matches…", Link::to("erase").filter(filter))),
-        );
+        if filter.consumer.is_none() {
+            actions.push(("Erase matches…", Link::to("erase").filter(filter)));
+        }
     }
     actions
 }

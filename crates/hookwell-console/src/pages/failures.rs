@@ -1,3 +1,5 @@
+//! The page that shows failing and dead jobs in groups.
+
 use askama::Template;
 use hookwell::ops::{FailureGroup, Filter};
 
@@ -34,7 +36,8 @@ struct Group {
 }
 
 pub(super) async fn page(frame: Frame, gate: &Gate<'_>, mut params: Params) -> Page {
-    let (source, after) = (params.text("source"), params.number("after")?.unwrap_or(0));
+    let source = params.text("source");
+    let after = params.number("after")?.unwrap_or(0);
     let failures = gate.failures(source.as_deref(), after).await?;
     render(&FailuresPage {
         frame,
@@ -64,8 +67,8 @@ fn group(group: &FailureGroup, gate: &Gate<'_>) -> Group {
         error: text::cut(&group.error, 300),
         counts: counts
             .into_iter()
-            .filter(|it| it.0 > 0)
-            .map(|(count, it)| (number(count), it))
+            .filter(|(count, _)| *count > 0)
+            .map(|(count, badge)| (number(count), badge))
             .collect(),
         oldest: Time(group.oldest_at),
         newest: Time(group.newest_at),

@@ -38,7 +38,7 @@ pub(crate) async fn answer(
         Route::Event => event::page(frame, gate, params).await,
         Route::Failures => failures::page(frame, gate, params).await,
         Route::Refusals => refusals::list(frame, gate, params).await,
-        Route::Refusal => refusals::one(frame, gate, params).await,
+        Route::Refusal => refusals::detail(frame, gate, params).await,
         Route::Change(change) => change::events(change, frame, gate, params).await,
         Route::ChangeRefusals(change) => change::refusals(change, frame, gate, params).await,
         Route::SetPaused(is_paused) => {

@@ -1,3 +1,5 @@
+//! The front page: what needs attention, and a card for each source.
+
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -10,14 +12,15 @@ use hookwell::store::{RefusalState, State};
 use super::parts::{Badge, Time, consumer_name};
 use super::text::{self, counted, number, shown};
 use super::{Frame, Page, chart, render};
-use crate::gate::{Gate, Overview, QUICK};
+use crate::gate::{Gate, Overview, QUICK_SCAN};
 use crate::link::Link;
 use crate::params::Params;
 
 const MAX_CARDS: usize = 24;
 const MAX_KEYS: usize = 4;
 const MAX_CONCERNS: usize = 12;
-/// As in the manual's alert.
+/// A pending event that has waited longer than this is a concern. The manual's alert uses the same
+/// threshold.
 const LONG_WAIT: Duration = Duration::from_secs(15 * 60);
 
 #[derive(Template)]
@@ -38,7 +41,7 @@ struct OverviewPage {
 
 /// Something that needs attention.
 struct Concern {
-    /// The lowest comes first.
+    /// Concerns are sorted by rank, lowest first.
     rank: u8,
     badge: Badge,
     about: String,
@@ -72,8 +75,9 @@ struct Key {
 }
 
 pub(super) async fn page(frame: Frame, gate: &Gate<'_>, mut params: Params) -> Page {
-    let (span, only) = (params.named("span")?.unwrap_or(Span::Hour), params.text("source"));
-    let overview = gate.overview(span, QUICK).await?;
+    let span = params.named("span")?.unwrap_or(Span::Hour);
+    let only = params.text("source");
+    let overview = gate.overview(span, QUICK_SCAN).await?;
     let mut sources: Vec<_> =
         overview.sources.iter().map(|it| (concerns(it, &overview), it)).collect();
     sources.sort_by_key(|(concerns, source)| {
@@ -154,7 +158,7 @@ fn concerns(source: &SourceStatus, overview: &Overview) -> Vec<Concern> {
     let traffic = overview.traffic.get(&source.source).map_or(&[][..], Vec::as_slice);
     let is_recent = |start| Timestamp::now().since(start).as_secs() < 300;
     let recent =
-        traffic.iter().rev().enumerate().take_while(|(back, it)| *back == 0 || is_recent(it.start));
+        traffic.iter().rev().enumerate().take_while(|(back, step)| *back == 0 || is_recent(step.start));
     let is_waiting = source.consumers.iter().any(|queue| queue.count(State::Pending) > 0);
     if let failures @ 1.. = recent.map(|(_, it)| it.failures).sum::<u64>()
         && is_waiting

@@ -9,7 +9,7 @@ use http::HeaderMap;
 use super::text::{self, shown};
 use crate::link::Link;
 
-/// A time in UTC, which says so. The page's script can turn it into the browser's own zone.
+/// A time, shown in UTC and labelled so. The page's script can convert it to the browser's zone.
 #[derive(Clone, Copy, Template)]
 #[template(
     ext = "html",
@@ -25,7 +25,7 @@ impl Time {
 
 impl HtmlSafe for Time {}
 
-/// A state as a shape and a word, so that it never rests on colour alone.
+/// A state as a shape and a word, so that a reader need not tell colours apart.
 #[derive(Clone, Copy, Template)]
 #[template(
     ext = "html",
@@ -83,7 +83,7 @@ pub(super) struct EventRow {
 }
 
 impl EventRow {
-    /// With a consumer, the state is that of its job.
+    /// With a `consumer`, the row shows that consumer's job. Otherwise it shows the leading job.
     pub(super) fn new(record: &Record, consumer: Option<&str>) -> Self {
         let event = &record.envelope;
         let job = consumer.and_then(|name| record.job(name)).or(record.leading_job());
@@ -121,7 +121,7 @@ pub(super) fn header_rows(headers: &HeaderMap) -> Vec<(String, String)> {
     headers.iter().map(|(name, value)| (name.to_string(), text(value))).collect()
 }
 
-/// The conditions of a link, to say in words what a page is about.
+/// A link's parameters as readable labels and values, to show which filter a page applies.
 pub(super) fn conditions(link: &Link) -> Vec<(String, String)> {
     let condition = |(name, value): &(String, String)| {
         let time = name.ends_with("since") || name.ends_with("until");

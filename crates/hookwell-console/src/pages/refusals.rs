@@ -1,3 +1,5 @@
+//! The pages that list refusals and show one refusal.
+
 use std::collections::BTreeMap;
 
 use askama::Template;
@@ -20,7 +22,7 @@ const MAX_CAUSES: usize = 4;
 #[template(path = "refusals.html")]
 struct RefusalsPage {
     frame: Frame,
-    /// Each source that has any, with their number and whether it is the one shown.
+    /// A tab for each source that has refusals: its name, count, link and whether it is selected.
     sources: Vec<(String, String, Link, bool)>,
     conditions: Vec<(String, String)>,
     groups: Vec<Group>,
@@ -49,11 +51,13 @@ struct Row {
 }
 
 pub(super) async fn list(frame: Frame, gate: &Gate<'_>, mut params: Params) -> Page {
-    let (mut filter, after) = (params.refusal_filter()?, params.number("after")?);
+    let mut filter = params.refusal_filter()?;
+    let after = params.number("after")?;
     params.finish()?;
     let narrowed = conditions(&Link::to("").refusal_filter(&filter));
     let counts = gate.refusal_counts().await?;
-    // One source at a time, since each can have ten thousand.
+    // Without a filter, show only the source with the newest refusal, because each source can have
+    // ten thousand refusals.
     if filter == RefusalFilter::default() {
         let newest = counts.iter().max_by_key(|(_, counts)| counts.last_position);
         filter.source = newest.map(|(source, _)| source.clone());
@@ -68,7 +72,7 @@ pub(super) async fn list(frame: Frame, gate: &Gate<'_>, mut params: Params) -> P
             .push(refusal);
     }
     let mut older =
-        refusals.iter().rev().filter(|it| after.is_none_or(|after| it.position < after));
+        refusals.iter().rev().filter(|refusal| after.is_none_or(|after| refusal.position < after));
     let shown_here: Vec<_> = older.by_ref().take(ROWS).collect();
     let next = older.next().and(shown_here.last()).map(|last| last.position);
     let tab = |source: &String| {
@@ -92,7 +96,7 @@ pub(super) async fn list(frame: Frame, gate: &Gate<'_>, mut params: Params) -> P
     })
 }
 
-/// These have one source, state and reason, and are at least one.
+/// Summarises `refusals`, which must not be empty and must share one source, state and reason.
 fn group(refusals: &[&Refusal], filter: &RefusalFilter, gate: &Gate<'_>) -> Group {
     let first = refusals[0];
     let mut filter = filter.clone();
@@ -128,10 +132,14 @@ fn actions(
     filter: &RefusalFilter,
     gate: &Gate<'_>,
 ) -> Vec<(&'static str, Link)> {
-    let admit = (state == RefusalState::Waiting).then_some(("Admit…", "admit"));
-    let offered =
-        admit.into_iter().chain([("Erase…", "erase-refusals")]).filter(|_| gate.may_change());
-    offered.map(|(words, page)| (words, Link::to(page).refusal_filter(filter))).collect()
+    let mut actions = Vec::new();
+    if gate.may_change() {
+        if state == RefusalState::Waiting {
+            actions.push(("Admit…", Link::to("admit").refusal_filter(filter)));
+        }
+        actions.push(("Erase…", Link::to("erase-refusals").refusal_filter(filter)));
+    }
+    actions
 }
 
 fn row(refusal: &Refusal) -> Row {
@@ -160,7 +168,9 @@ fn reason_words(reason: RejectionKind) -> &'static str {
 
 fn sentence(text: &str) -> String {
     let mut sentence = text::cut(text, 600) + ".";
-    sentence.get_mut(..1).into_iter().for_each(str::make_ascii_uppercase);
+    if let Some(first) = sentence.get_mut(..1) {
+        first.make_ascii_uppercase();
+    }
     sentence
 }
 
@@ -181,14 +191,14 @@ struct RefusalPage {
     actions: Vec<(&'static str, Link)>,
 }
 
-pub(super) async fn one(frame: Frame, gate: &Gate<'_>, mut params: Params) -> Page {
+pub(super) async fn detail(frame: Frame, gate: &Gate<'_>, mut params: Params) -> Page {
     let number = params.refusal_number()?;
     let refusal = gate.refusal(number).await?;
     let request = if gate.may_see_bodies() { gate.refused_request(&refusal).await? } else { None };
     let link = |page| Link::to(page).with("number", number);
     let body = match &request {
-        Some(it) => Ok(BodyView::new(
-            &it.body,
+        Some(request) => Ok(BodyView::new(
+            &request.body,
             params.flag("exact")?,
             link("refusal"),
             link("refused-body"),
@@ -196,7 +206,8 @@ pub(super) async fn one(frame: Frame, gate: &Gate<'_>, mut params: Params) -> Pa
         None if refusal.state == RefusalState::Unread => Err("It was not kept."),
         None => Err("Your role cannot see bodies."),
     };
-    let (facts, claimed) = (&refusal.facts, &refusal.facts.claimed);
+    let facts = &refusal.facts;
+    let claimed = &refusal.facts.claimed;
     let claims = [
         ("Id", &claimed.id),
         ("Type", &claimed.event_type),
@@ -215,7 +226,7 @@ pub(super) async fn one(frame: Frame, gate: &Gate<'_>, mut params: Params) -> Pa
         advice: refusal.advice(),
         claims: claims
             .into_iter()
-            .filter_map(|(label, it)| Some((label, text::cut(it.as_ref()?, 256))))
+            .filter_map(|(label, value)| Some((label, text::cut(value.as_ref()?, 256))))
             .collect(),
         headers: request.as_ref().map(|it| header_rows(&it.headers)).unwrap_or_default(),
         body,

@@ -2,16 +2,18 @@
 
 use std::time::Duration;
 
-/// One line of a sender's text.
+/// Makes a sender's text fit to show: one line of at most 200 characters.
 pub(super) fn shown(text: &str) -> String {
     cut(text, 200)
 }
 
-/// At most `max` characters on one line. Those that a browser would act on and not show, such as a
-/// change of direction, are written as escapes.
+/// At most `max` characters on one line. Characters that a browser would act on and not show, such
+/// as a change of writing direction, are written as escapes.
 pub(super) fn cut(text: &str, max: usize) -> String {
     let mut line = String::new();
-    text.chars().take(max).for_each(|c| push_visible(&mut line, c));
+    for c in text.chars().take(max) {
+        push_visible(&mut line, c);
+    }
     if text.chars().nth(max).is_some() {
         line.push('…');
     }
@@ -28,7 +30,7 @@ pub(super) fn push_visible(out: &mut String, c: char) {
     if c.is_control() || is_invisible { out.extend(c.escape_default()) } else { out.push(c) }
 }
 
-/// With commas, such as `1,204`.
+/// A number with commas, such as `1,204`.
 pub(super) fn number(number: impl TryInto<u64>) -> String {
     let digits = number.try_into().unwrap_or(u64::MAX).to_string();
     let groups = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy);
@@ -41,7 +43,7 @@ pub(super) fn counted(count: impl TryInto<u64>, noun: &str) -> String {
     format!("{count} {noun}{}", if count == "1" { "" } else { "s" })
 }
 
-/// In its two largest units, such as `4 min 10 s`.
+/// A duration in its two largest units, such as `4 min 10 s`.
 pub(super) fn length(duration: Duration) -> String {
     let seconds = duration.as_secs();
     match seconds {

@@ -77,7 +77,7 @@ pub async fn a_forgotten_events_lease_is_worthless_on_its_successor(store: Teste
 
 pub async fn a_change_misses_an_event_that_has_moved_on(store: Tested) {
     for change in [Change::Retry, Change::Erase, Change::Forget] {
-        // The second ends in the state that it was listed in, one attempt later.
+        // The failed job is pending again, as it was when listed, but it has had one more attempt.
         for (name, outcome) in [("done", Outcome::Done), ("failed", retry(HOUR))] {
             let event = event(&format!("{change:?} {name}"));
             store.queue(&event).await;

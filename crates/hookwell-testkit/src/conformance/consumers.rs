@@ -19,7 +19,7 @@ pub async fn each_consumer_has_its_own_job(store: Tested) {
     assert_eq!(store.ids(|query| query.state = Some(State::Dead)).await, ["a"]);
     assert!(store.ids(|query| query.state = Some(State::Done)).await.is_empty());
 
-    // A copy revives the dead job, whatever consumers it names itself.
+    // A repeat revives the dead job. The consumers that the repeat names make no difference.
     assert_eq!(store.queue_for(&event, &["ledger", "new"]).await, Claim::New);
     assert_eq!(store.counts(&State::ALL).await, ["shopledger done 1", "shopmail pending 1"]);
 }

@@ -13,7 +13,8 @@ pub(super) async fn claim(store: &Tested, event: &Event, content: &str) -> Optio
 }
 
 pub async fn the_first_event_keeps_its_content_key(store: Tested) {
-    let (first, second) = (store.ended("first\0", Outcome::Done).await, event("second"));
+    let first = store.ended("first\0", Outcome::Done).await;
+    let second = event("second");
     store.queue(&second).await;
     assert_eq!(claim(&store, &first, "old").await, None);
     assert_eq!(claim(&store, &first, "new").await, None);
@@ -40,7 +41,8 @@ pub async fn racing_events_agree_on_one_first(store: Tested) {
     let batch = events(16);
     store.insert(&batch, None).await;
     let answers = race(16, |number| {
-        let (store, event) = (store.clone(), batch[number].clone());
+        let store = store.clone();
+        let event = batch[number].clone();
         async move { claim(&store, &event, "same").await.unwrap_or(event.id().to_owned()) }
     });
     let answers = answers.await;
@@ -108,7 +110,8 @@ pub async fn a_death_and_a_duplicate_that_race_leave_the_duplicate_pending(store
             (store.start(&second, HOUR).await, duplicate_of(first.id())),
         ];
         let report = |number: usize| {
-            let (store, (lease, outcome)) = (store.clone(), reports[number].clone());
+            let store = store.clone();
+            let (lease, outcome) = reports[number].clone();
             async move { store.settle(lease, outcome).await }
         };
         race(2, report).await;

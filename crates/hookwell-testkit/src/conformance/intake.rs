@@ -148,7 +148,8 @@ pub async fn a_guard_takes_over_whatever_has_no_live_lease(store: Tested) {
 
 pub async fn racing_batches_store_each_event_once(store: Tested) {
     let claims = race(8, |number| {
-        let (store, mut batch) = (store.clone(), events(100));
+        let store = store.clone();
+        let mut batch = events(100);
         // Opposite orders deadlock a store that locks rows as they come.
         if number % 2 == 1 {
             batch.reverse();
@@ -164,7 +165,8 @@ pub async fn racing_batches_store_each_event_once(store: Tested) {
 pub async fn racing_guards_get_one_lease(store: Tested) {
     for event in [event("new"), store.ended("dead", dead()).await] {
         let claims = race(32, |_| {
-            let (store, event) = (store.clone(), event.clone());
+            let store = store.clone();
+            let event = event.clone();
             async move { store.guard(&event, HOUR).await }
         });
         let claims = claims.await;

@@ -94,7 +94,7 @@ pub async fn a_failure_counts_only_under_the_current_lease(store: Tested) {
     }
     assert_eq!(store.record(&event).await, before);
 
-    // Expired, but nobody has taken it over.
+    // `current` has expired, but its report counts because no later lease has replaced it.
     assert!(store.settle(current, dead()).await);
     assert!(!store.settle(current, retry(PASSED)).await);
     let record = store.record(&event).await;
@@ -209,7 +209,7 @@ pub async fn a_queue_stops_at_a_large_body_that_has_no_room(store: Tested) {
     assert_eq!(lease("", size).await, ("34".into(), None));
     assert_eq!(lease("mail", 2 * size - 1).await, ("12".into(), Some(size)));
 
-    // A job that was finished, and is pending again.
+    // The limit on large bodies also applies to a finished job that an operator has retried.
     let again = large("6");
     store.settle(store.start(&again, HOUR).await, Outcome::Done).await;
     store.retry(&again).await;

@@ -114,8 +114,8 @@ pub async fn failed_events_are_listed_until_they_finish(store: Tested) {
     for &lease in &leases {
         store.settle(lease, retry(HOUR)).await;
     }
-    let (dead, again) =
-        (store.ended("dead", dead()).await, store.ended("again", retry(HOUR)).await);
+    let dead = store.ended("dead", dead()).await;
+    let again = store.ended("again", retry(HOUR)).await;
     store.ended("done", Outcome::Done).await;
     store.start(&event("abandoned"), PASSED).await;
     store.start(&event("running"), HOUR).await;

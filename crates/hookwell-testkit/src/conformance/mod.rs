@@ -143,7 +143,7 @@ macro_rules! store_conformance {
     };
 }
 
-/// Runs one check on a runtime of its own.
+/// Runs one check on a new runtime.
 pub fn run<S: Store, K, F: Future<Output = ()>>(
     open: impl Future<Output = (S, K)>,
     check: impl FnOnce(Tested) -> F,
@@ -194,7 +194,7 @@ impl Tested {
         }
     }
 
-    /// A new event that has come to this outcome.
+    /// Stores a new event, and settles its first attempt with `outcome`.
     async fn ended(&self, id: &str, outcome: Outcome) -> Event {
         let event = event(id);
         assert!(self.settle(self.start(&event, HOUR).await, outcome).await);
@@ -205,7 +205,7 @@ impl Tested {
         self.0.lease(&LeaseRequest::new([ask("", max)], ttl)).await.unwrap().jobs
     }
 
-    /// Leases for an hour, and returns the ids in one string, with the leases.
+    /// Leases for an hour, and returns the events' ids joined into one string, and the leases.
     async fn take(&self, ask: Ask) -> (String, Vec<Lease>) {
         let leased = self.0.lease(&LeaseRequest::new([ask], HOUR)).await.unwrap().jobs;
         leased.iter().map(|it| (it.event.id(), it.lease)).unzip()
@@ -234,7 +234,8 @@ impl Tested {
         self.change(Change::Erase, event).await
     }
 
-    /// Prunes what finished in the usual source at least this long ago.
+    /// Prunes in `SOURCE`: ids that finished at least `ids` ago, and payloads that finished at
+    /// least `bodies` ago.
     async fn prune(&self, ids: Duration, bodies: Duration, max: usize) -> usize {
         let survey = self.0.survey().await.unwrap();
         let cutoff = Cutoff::new(SOURCE, survey.now - ids, survey.now - bodies);
@@ -250,7 +251,8 @@ impl Tested {
         records.into_iter().map(|record| record.envelope.id).collect()
     }
 
-    /// Such as `shop dead 1`, or `shopmail dead 1` for the consumer `mail`, sorted.
+    /// The counts as sorted lines, such as `shop dead 1`, or `shopmail dead 1` for the consumer
+    /// `mail`.
     async fn counts(&self, states: &[State]) -> Vec<String> {
         let counts = self.0.count(states).await.unwrap().into_iter();
         let mut counts: Vec<_> = counts

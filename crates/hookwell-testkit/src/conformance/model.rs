@@ -14,7 +14,7 @@ use super::{HOUR, PASSED, SOURCE, Tested, dead, event, event_with, retry};
 const CONSUMERS: [&str; 3] = ["", "ledger", "mail"];
 const ACCOUNTS: [Option<&str>; 3] = [None, Some("a"), Some("b")];
 
-/// `HOOKWELL_MODEL_SEED` chooses other calls.
+/// Set `HOOKWELL_MODEL_SEED` to get a different sequence of calls.
 pub async fn random_calls_have_the_same_results_as_in_memory(store: Tested) {
     let seed = std::env::var("HOOKWELL_MODEL_SEED").map_or(1, |seed| seed.parse().unwrap());
     let mut players = [Tested(Arc::new(MemoryStore::new())), store].map(|store| Player {
@@ -25,7 +25,8 @@ pub async fn random_calls_have_the_same_results_as_in_memory(store: Tested) {
     let mut calls = Vec::new();
     for _ in 0..1500 {
         let [model, tested] = &mut players;
-        let (expected, found) = (model.play().await, tested.play().await);
+        let expected = model.play().await;
+        let found = tested.play().await;
         calls.push(expected.clone());
         let recent = &calls[calls.len().saturating_sub(12)..];
         assert_eq!(found, expected, "after {recent:#?}");
@@ -51,7 +52,7 @@ impl Player {
         self.random.u8(..12).to_string()
     }
 
-    /// Makes one call, and tells what it was and what it gave.
+    /// Makes one random call, and returns a description of the call and its result.
     async fn play(&mut self) -> String {
         match self.random.u8(..40) {
             0..10 => self.insert().await,
@@ -87,13 +88,15 @@ impl Player {
     async fn insert(&mut self) -> String {
         let mut batch = Vec::<NewEvent>::new();
         for _ in 0..self.random.u8(1..4) {
-            let (id, account, subject) =
-                (self.id(), self.pick(&ACCOUNTS), self.pick(&[None, Some("ann"), Some("ann")]));
+            let id = self.id();
+            let account = self.pick(&ACCOUNTS);
+            let subject = self.pick(&[None, Some("ann"), Some("ann")]);
             let mut new = NewEvent::new(event_with(&id, |envelope, payload| {
                 envelope.account = account.map(str::to_owned);
                 payload.subject = subject.map(str::to_owned);
             }));
-            // A guard's events come alone, since a store may take a batch's copies in any order.
+            // A guard's event gets a batch to itself, since a store may process the copies in a
+            // batch in any order.
             if batch.is_empty() && self.random.u8(..8) == 0 {
                 new.lease_for = Some(self.pick(&[PASSED, HOUR]));
                 batch.push(new);
@@ -118,7 +121,8 @@ impl Player {
         told
     }
 
-    /// Tells of a lease without its position, which is the store's own.
+    /// Keeps the lease for later reports, and describes it. The description omits the position,
+    /// which differs between stores.
     fn remember(&mut self, lease: Lease) -> String {
         self.leases.push(lease);
         self.leases.drain(..self.leases.len().saturating_sub(10));
@@ -153,7 +157,8 @@ impl Player {
     async fn settle(&mut self) -> String {
         let mut reports = Vec::<Report>::new();
         for _ in 0..self.random.usize(1..4).min(self.leases.len()) {
-            let (lease, of) = (self.pick(&self.leases.clone()), self.id());
+            let lease = self.pick(&self.leases.clone());
+            let of = self.id();
             let duplicate = Outcome::Duplicate { first: event(&of).key(), of };
             let snooze = Outcome::Snooze { after: PASSED };
             let outcomes = [
@@ -168,7 +173,8 @@ impl Player {
             ];
             let mut report = Report::new(lease, self.pick(&outcomes));
             report.keeps_turn = self.random.bool();
-            // A store may take a batch in any order, which matters only if one job is another's duplicate.
+            // A store may take a batch in any order, which matters only if one job is another's
+            // duplicate.
             let is_alone = report.outcome.duplicate_of().is_some() || report.outcome == dead();
             if reports.iter().all(|other| other.lease.key != lease.key)
                 && (reports.is_empty() || !is_alone)
@@ -188,8 +194,8 @@ impl Player {
 
     async fn change(&mut self) -> String {
         use Change::{Assign, Cancel, Erase, Forget, Retry};
-        let (id, change) =
-            (self.id(), self.pick(&[Retry, Retry, Cancel, Assign, Erase, Forget, Forget, Forget]));
+        let id = self.id();
+        let change = self.pick(&[Retry, Retry, Cancel, Assign, Erase, Forget, Forget, Forget]);
         let Some((record, _)) = self.store.get(&event(&id)).await else {
             return format!("{id} is unknown");
         };
@@ -201,7 +207,8 @@ impl Player {
         format!("{change:?} {id} {:?}: {changed}", target.consumer)
     }
 
-    /// The counts, and then all that the store says of each event, but for times and positions.
+    /// Describes the store's counts and each event. Times and positions are left out, since they
+    /// differ between stores.
     async fn describe(&self) -> Vec<String> {
         let counts = self.store.0.count(&State::ALL).await.unwrap();
         let mut counts: Vec<_> = counts
@@ -213,7 +220,8 @@ impl Player {
         for record in crate::records(&*self.store.0, Query::default()).await {
             lines.push(describe_record(&record));
         }
-        // One event's history is enough at each step, since a mistake in it would last.
+        // Compare only one event's history at each step. A mistake in a history persists, so a
+        // later step can still find it.
         if let Some((record, _)) =
             self.store.get(&event(&(self.random.get_seed() % 12).to_string())).await
         {

@@ -69,7 +69,8 @@ pub async fn racing_writers_stay_within_the_limits(store: Tested) {
 
 pub async fn a_revision_applies_only_in_the_expected_state(store: Tested) {
     store.keep(&[kept("a", 1), kept("b", 1)], RefusalLimits::default()).await;
-    let (refusals, mut both) = (store.0.refusals(), store.refused().await);
+    let refusals = store.0.refusals();
+    let mut both = store.refused().await;
     both[1].state = RefusalState::Waiting;
     both[1].facts.cause = Some("late".to_owned());
     assert_eq!(refusals.revise_refusals(RefusalState::Unverified, &both[1..]).await.unwrap(), 1);
@@ -92,7 +93,8 @@ pub async fn refusals_expire_and_their_positions_are_not_used_again(store: Teste
     brief.age = HOUR;
     store.keep(&[kept("a", 1)], RefusalLimits::default()).await;
     store.keep(&[kept("b", 1)], brief).await;
-    let (refusals, now) = (store.0.refusals(), store.0.survey().await.unwrap().now);
+    let refusals = store.0.refusals();
+    let now = store.0.survey().await.unwrap().now;
     let positions: Vec<_> = store.refused().await.iter().map(|it| it.position).collect();
 
     refusals.expire_refusals(now + Duration::from_secs(50 * 60)).await.unwrap();

@@ -120,7 +120,8 @@ pub async fn racing_workers_share_one_rate(store: Tested) {
     rate.burst = 5;
     for consumer in ["ledger", "mail"] {
         let take = |_| {
-            let (store, mut ask) = (store.clone(), ask(consumer, 2));
+            let store = store.clone();
+            let mut ask = ask(consumer, 2);
             ask.rate = Some(rate);
             async move { store.take(ask).await.1.len() }
         };

@@ -60,7 +60,7 @@ pub async fn a_failed_job_steps_aside_unless_it_keeps_its_turn(store: Tested) {
     store.settle(store.take(ask("", 9)).await.1[0], retry(PASSED)).await;
     let (ids, leases) = store.take(ask("", 9)).await;
     assert_eq!(ids, "b");
-    // The failed job is older than the one that has been parked all along.
+    // The failed job `a` gets the next turn, because it is older than the parked job `c`.
     store.settle(leases[0], Outcome::Done).await;
     let (ids, leases) = store.take(ask("", 9)).await;
     assert_eq!(ids, "a");
@@ -152,7 +152,8 @@ pub async fn followers_that_race_their_holders_end_are_all_run_and_never_overlap
         seen.lock().unwrap().values().map(|it| it.0.len()).sum::<usize>()
     };
     let task = |number: usize| {
-        let (store, seen) = (store.clone(), seen.clone());
+        let store = store.clone();
+        let seen = seen.clone();
         async move {
             if number < 3 {
                 for id in 0..EACH {

@@ -99,7 +99,8 @@ pub async fn a_survey_has_every_source_and_its_retention(store: Tested) {
     assert_eq!(found, [second.or(first), first, Retention::default()]);
 }
 
-/// A store that answers for its clock, as one with a monotonic clock can, reports it as trusted.
+/// A store that can vouch for its clock, such as by a monotonic clock, may report its current time
+/// as trusted instead of the reading that the last pruning recorded.
 pub async fn a_clock_that_is_behind_shortens_no_retention(store: Tested) {
     let survey = store.0.survey().await.unwrap();
     assert!(survey.now.since(survey.clock.trusted) < HOUR / 6 && survey.clock.doubted.is_none());
