@@ -1,13 +1,18 @@
+//! The HTTP client for forwards and for the commands that act as a sender.
+
 use std::net::IpAddr;
 
 use anyhow::{Context, ensure};
 use bytes::Bytes;
 use reqwest::{Client, Response, Url, redirect};
 
-/// Some firewalls refuse a request that has none. A request's own `User-Agent` replaces it.
+/// The default `User-Agent`, because some firewalls refuse a request without that header.
+/// A request's own `User-Agent` replaces this default.
 const USER_AGENT: &str = concat!("hookwell/", env!("CARGO_PKG_VERSION"));
 
-/// Somewhere to `POST` to. Its URL may hold a password or a token, so no error shows it.
+/// A URL to `POST` to, with its client. Clones share the client's connection pool.
+///
+/// The URL may hold a password or a token, so no error shows the URL.
 #[derive(Clone)]
 pub(crate) struct Target {
     client: Client,
@@ -20,11 +25,12 @@ impl Target {
         let url = Url::parse(url).context(EXPECTED)?;
         ensure!(matches!(url.scheme(), "http" | "https"), EXPECTED);
 
-        // A proxy from the environment would get events that are meant for the app next door.
+        // Ignore `HTTP_PROXY` and the like, or events meant for a local app would go to the proxy.
         let mut client =
             Client::builder().user_agent(USER_AGENT).redirect(redirect::Policy::none()).no_proxy();
         if url.scheme() == "http" {
-            // Or else a container without CA certificates could not even use plain HTTP.
+            // Do not load the system's CA certificates. In a container that has none, building the
+            // client would fail, although plain HTTP does not need them.
             client = client.tls_certs_only([]);
         }
         Ok(Self { client: client.build()?, url })

@@ -1,3 +1,5 @@
+//! The `console` command.
+
 use std::io::{self, Write};
 use std::net::{Ipv4Addr, SocketAddr};
 

@@ -1,3 +1,5 @@
+//! The handler that `serve` runs: it posts each event to the app.
+
 use hookwell::scheme::{Draft, Sender};
 use hookwell::{Event, Failure, Timestamp};
 use http::HeaderMap;
@@ -11,13 +13,13 @@ const SIGNATURE_HEADERS: [(&str, &str); 3] = [
     ("webhook-signature", "svix-signature"),
 ];
 
-/// Where a source's events go.
+/// Where a consumer's events are posted. Clones share the target's connection pool.
 #[derive(Clone)]
 pub(crate) struct Forward {
     pub(crate) target: Target,
     /// Signs as Standard Webhooks, so that the app can tell our requests from anyone's.
     pub(crate) signer: Option<Sender>,
-    /// Each replaces a stored header of the same name. The values are secrets.
+    /// Extra headers, which replace stored headers of the same name. The values are secrets.
     pub(crate) headers: HeaderMap,
 }
 
@@ -41,12 +43,14 @@ impl Forward {
 }
 
 fn sign(signer: &Sender, event: &Event, headers: &mut HeaderMap) -> Result<(), Failure> {
-    // Not the sender's own id, which may hold a dot and is unique only within its source.
+    // The sender's own id is not used: it is unique only within its source, and may hold a dot,
+    // which separates the signed parts in Standard Webhooks.
     let id = format!("msg_{}", event.idempotency_key());
     let signed =
         signer.sign(&Draft::new("").id(id).body(event.body().clone()), Timestamp::now())?;
-    // Svix's libraries prefer each `svix-` header to its `webhook-` twin, so the sender's must go.
-    // Ours take their place, because code written for such a sender often reads only those names.
+    // Svix's libraries prefer a `svix-` header to the matching `webhook-` header, so they would
+    // check the original sender's signature instead of ours. The `svix-` headers are overwritten,
+    // not removed, because code written for such a sender often reads only those names.
     let is_from_svix = SIGNATURE_HEADERS.iter().any(|&(_, svix)| headers.contains_key(svix));
     for (standard, svix) in SIGNATURE_HEADERS {
         let value = &signed.headers()[standard];

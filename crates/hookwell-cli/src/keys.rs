@@ -1,3 +1,5 @@
+//! The `keys` command.
+
 use std::io::{self, Write};
 
 use hookwell::Timestamp;
@@ -7,7 +9,7 @@ use crate::Answer;
 use crate::store::StoreArg;
 use crate::terminal::{ascii_json, print_table, rounded, words};
 
-/// Show when each signing key last verified a delivery, to see whether an old one can go.
+/// Show when each signing key last verified a delivery, to see if an old key can be removed.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  hookwell keys --store sqlite:inbox.db --source shop")]
 pub(crate) struct Keys {

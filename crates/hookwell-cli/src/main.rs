@@ -42,12 +42,12 @@ enum Command {
     #[command(subcommand)]
     Refusals(Box<refusals::Refusals>),
     Keys(keys::Keys),
-    /// Stop every worker from starting a source's jobs. Deliveries are still taken.
+    /// Stop every worker from starting a source's jobs. Deliveries are still accepted.
     #[command(
         after_help = "Example:\n  hookwell pause --store sqlite:inbox.db --source shop --consumer email"
     )]
     Pause(pause::Scope),
-    /// End a pause, and every narrower one within it.
+    /// End a pause, and every narrower pause within it.
     #[command(after_help = "Example:\n  hookwell resume --store sqlite:inbox.db --source shop")]
     Resume(pause::Scope),
     Verify(play::Verify),
@@ -90,7 +90,8 @@ async fn main() -> ExitCode {
     }
 }
 
-/// The error and its causes. The text of a store's error has its own causes already.
+/// Joins the texts of the error and its causes. Stops after a `StoreError`, because its text
+/// already includes its causes.
 fn with_causes(error: &anyhow::Error) -> String {
     let mut texts = Vec::new();
     for cause in error.chain() {
@@ -102,11 +103,11 @@ fn with_causes(error: &anyhow::Error) -> String {
     texts.join(": ")
 }
 
-/// Whether the answer is yes.
+/// A command's result. The exit code is 0 for `Ok(true)`, 1 for `Ok(false)` and 2 for an error.
 type Answer = anyhow::Result<bool>;
 
 fn completions(shell: clap_complete::Shell) -> Answer {
-    // Through a buffer, because `generate` panics if its reader leaves.
+    // Generate into a buffer, because `generate` panics if a write fails, as on a closed pipe.
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Command::command(), "hookwell", &mut script);
     io::stdout().write_all(&script)?;

@@ -1,3 +1,5 @@
+//! The `pause` and `resume` commands.
+
 use std::io::{self, Write};
 
 use hookwell::ops::{Operator, Pause};
@@ -27,7 +29,8 @@ pub(crate) struct Scope {
 
 impl Scope {
     pub(crate) async fn pause(self) -> Answer {
-        let (store, pause) = (self.store.open().await?, self.to_pause());
+        let store = self.store.open().await?;
+        let pause = self.to_pause();
         note_if_unknown(&*store, &self.source).await?;
         if let Some(consumer) = &self.consumer {
             note_if_no_worker(&*store, Some(&self.source), consumer).await?;
@@ -42,9 +45,10 @@ impl Scope {
         Ok(true)
     }
 
-    /// The answer is no if a wider pause still holds all of these jobs.
+    /// Returns `Ok(false)` if a wider pause still covers every job in this scope.
     pub(crate) async fn resume(self) -> Answer {
-        let (store, scope) = (self.store.open().await?, self.to_pause());
+        let store = self.store.open().await?;
+        let scope = self.to_pause();
         note_if_unknown(&*store, &self.source).await?;
         let operator = Operator::new(&*store);
         let ended = operator.resume(&scope).await?;
@@ -55,8 +59,9 @@ impl Scope {
             0 => writeln!(io::stdout(), "there was no pause of {}", describe(&scope))?,
             _ => writeln!(io::stdout(), "resumed {}", describe(&scope))?,
         }
-        left.iter()
-            .try_for_each(|pause| writeln!(io::stdout(), "still paused: {}", describe(pause)))?;
+        for pause in &left {
+            writeln!(io::stdout(), "still paused: {}", describe(pause))?;
+        }
         Ok(!is_held)
     }
 
@@ -69,7 +74,7 @@ impl Scope {
     }
 }
 
-/// Such as `shop, tenant "north"`.
+/// Formats a pause's scope, such as `shop, tenant "north"`.
 pub(crate) fn describe(pause: &Pause) -> String {
     let parts =
         [("consumer", &pause.consumer), ("tenant", &pause.tenant), ("account", &pause.account)];

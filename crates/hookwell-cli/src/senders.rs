@@ -1,3 +1,5 @@
+//! The `senders` command, which lists and describes the presets.
+
 use std::io::{self, Write};
 
 use hookwell::scheme::{Handshake, Scheme};
@@ -40,7 +42,9 @@ impl Senders {
                 write!(io::stdout(), "{}", show(&Config::load_sender(None, &name)?)?)?
             }
             None if self.json => {
-                senders::schemes().try_for_each(|it| writeln!(io::stdout(), "{}", as_json(&it)))?
+                for scheme in senders::schemes() {
+                    writeln!(io::stdout(), "{}", as_json(&scheme))?;
+                }
             }
             None => {
                 let head = words(["SENDER", "PROOF", "COVERS", "WINDOW", "DEADLINE", "IDENTITY"]);
@@ -54,47 +58,53 @@ impl Senders {
 }
 
 fn as_row(scheme: Scheme) -> Vec<String> {
-    let (it, deadline) = (scheme.summary(), rounded(scheme.profile().deadline));
-    let window = it.window.map_or("none".to_owned(), rounded);
-    vec![scheme.name().to_owned(), it.proof, it.covers.to_string(), window, deadline, it.identity]
+    let summary = scheme.summary();
+    let deadline = rounded(scheme.profile().deadline);
+    let window = summary.window.map_or("none".to_owned(), rounded);
+    vec![scheme.name().to_owned(), summary.proof, summary.covers.to_string(), window, deadline, summary.identity]
 }
 
 fn as_json(scheme: &Scheme) -> String {
-    let it = scheme.summary();
+    let summary = scheme.summary();
     ascii_json(&json!({
         "name": scheme.name(),
-        "proof": it.proof,
-        "covers": it.covers,
-        "algorithm": it.algorithm.to_string(),
-        "signed": it.signed,
-        "identity": it.identity,
-        "identity_is_signed": it.is_identity_signed,
-        "window_seconds": it.window.map(|window| window.as_secs()),
+        "proof": summary.proof,
+        "covers": summary.covers,
+        "algorithm": summary.algorithm.to_string(),
+        "signed": summary.signed,
+        "identity": summary.identity,
+        "identity_is_signed": summary.is_identity_signed,
+        "window_seconds": summary.window.map(|window| window.as_secs()),
         "deadline_seconds": scheme.profile().deadline.as_secs(),
     }))
 }
 
-/// It is TOML, with the words as comments.
+/// Renders a preset as valid TOML, with the set-up instructions as comments.
 fn show(scheme: &Scheme) -> anyhow::Result<String> {
-    let (name, it) = (scheme.name(), scheme.summary());
-    let mut lines = vec![format!("# {}. It covers {}.", it.proof, it.covers)];
+    let name = scheme.name();
+    let summary = scheme.summary();
+    let mut lines = vec![format!("# {}. It covers {}.", summary.proof, summary.covers)];
     lines.extend(
-        it.set_up.split_inclusive(". ").map(|sentence| format!("# {}", sentence.trim_end())),
+        summary.set_up.split_inclusive(". ").map(|sentence| format!("# {}", sentence.trim_end())),
     );
-    lines.push(format!("# See {}\n\n[sources.{name}]\nsender = \"{name}\"", it.docs));
-    if !it.fetches {
+    lines.push(format!("# See {}\n\n[sources.{name}]\nsender = \"{name}\"", summary.docs));
+    if !summary.fetches {
         let variable = name.to_uppercase().replace('-', "_");
         lines.push(format!("secrets = [{{ env = \"{variable}_SECRET\" }}]"));
     }
-    if it.works_without_key && !it.fetches {
+    if summary.works_without_key && !summary.fetches {
         lines.push("# If it calls before you have the secret, start with: secrets = []".to_owned());
     }
-    lines.extend(it.offers_key.then(|| format!("offered_key_file = \"{name}.key\"")));
-    lines.extend(
-        it.needs_verify_token.then(|| r#"verify_token = { env = "VERIFY_TOKEN" }"#.to_owned()),
-    );
-    lines.extend(it.needs_public_url.then(|| r#"public_url = "https://your.host""#.to_owned()));
-    lines.extend(it.settings.iter().map(|setting| format!("settings.{setting} = \"...\"")));
+    if summary.offers_key {
+        lines.push(format!("offered_key_file = \"{name}.key\""));
+    }
+    if summary.needs_verify_token {
+        lines.push(r#"verify_token = { env = "VERIFY_TOKEN" }"#.to_owned());
+    }
+    if summary.needs_public_url {
+        lines.push(r#"public_url = "https://your.host""#.to_owned());
+    }
+    lines.extend(summary.settings.iter().map(|setting| format!("settings.{setting} = \"...\"")));
 
     let mut description = without_defaults(Table::try_from(scheme)?, Scheme::default())?;
     description.retain(|key, _| !["docs", "set_up"].contains(&key));

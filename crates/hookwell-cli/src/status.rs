@@ -24,9 +24,9 @@ impl Status {
     pub(crate) async fn run(self) -> Answer {
         let sources = Operator::new(&*self.store.open().await?).status().await?;
         if self.json {
-            sources
-                .iter()
-                .try_for_each(|source| writeln!(io::stdout(), "{}", source_json(source)))?;
+            for source in &sources {
+                writeln!(io::stdout(), "{}", source_json(source))?;
+            }
             return Ok(true);
         }
         let queues = || sources.iter().flat_map(|source| &source.consumers);
@@ -49,8 +49,13 @@ fn pauses(source: &SourceStatus) -> BTreeSet<&Pause> {
 }
 
 fn source_json(status: &SourceStatus) -> String {
-    let pause_json =
-        |it: &Pause| json!({ "consumer": it.consumer, "tenant": it.tenant, "account": it.account });
+    let pause_json = |pause: &Pause| {
+        json!({
+            "consumer": pause.consumer,
+            "tenant": pause.tenant,
+            "account": pause.account,
+        })
+    };
     let mut object = json!({
         "source": status.source,
         "oldest_pending_seconds": status.oldest_pending.map(|age| age.as_secs()),
@@ -96,7 +101,8 @@ fn row(status: &QueueStatus) -> Vec<String> {
 }
 
 fn notes(status: &QueueStatus) -> Vec<String> {
-    let (name, mut notes) = (printable(&name(status)), Vec::new());
+    let name = printable(&name(status));
+    let mut notes = Vec::new();
     if status.paused > 0 {
         notes.push(format!("{name}: {} pending are paused", status.paused));
     }

@@ -1,3 +1,5 @@
+//! Parses a store's URL and opens the store.
+
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -8,7 +10,7 @@ use hookwell_redis::{DurableService, RedisStore};
 use hookwell_sqlite::SqliteStore;
 use reqwest::Url;
 
-/// Where a store is. A URL may hold a password, so nothing prints this.
+/// Where a store is. This type has no `Debug` or `Display`, because a URL may hold a password.
 pub(crate) enum Location {
     Sqlite(PathBuf),
     Postgres { url: String, builder: hookwell_postgres::Builder },
@@ -19,8 +21,9 @@ pub(crate) enum Location {
 pub(crate) enum Purpose {
     /// To acknowledge events. The store is created if need be.
     Receive,
+    /// Like `Receive`, but also accepts a store whose settings can lose acknowledged events.
     ReceiveAcceptingLoss,
-    /// To look and mend. The store must exist, and its durability is not this command's concern.
+    /// For an operator's command. The store must exist, and need not be durable.
     Inspect,
 }
 
@@ -44,7 +47,8 @@ impl Location {
     fn postgres(url: &str) -> anyhow::Result<Self> {
         const ADVICE: &str = "the URL is not valid: percent-encode any of / ? # in its password";
         let parsed = Url::parse(url).context(ADVICE)?;
-        // Part of a password has spilled over, and a driver's error might quote it.
+        // An unescaped `/` or `#` in a password puts the rest of the password in the path or the
+        // fragment, where the driver's error might quote it.
         if parsed.path().contains('@') || parsed.fragment().is_some() {
             bail!(ADVICE);
         }
@@ -107,7 +111,8 @@ impl Location {
     }
 }
 
-/// Removes an option of the program's own, which the database's driver would not know.
+/// Removes the query option `name` from `url` and returns its value. This is for hookwell's own
+/// options, which the database's driver would not recognise.
 fn take_option(url: &mut String, name: &str) -> Option<String> {
     let (location, query) = url.split_once('?')?;
     let (own, others): (Vec<_>, Vec<_>) =

@@ -1,4 +1,4 @@
-//! Printing text that somebody else chose.
+//! Terminal output. Senders control much of the printed text, so control characters are escaped.
 
 use std::io::{self, IsTerminal, Write};
 use std::time::Duration;
@@ -7,7 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use http::{HeaderMap, HeaderValue};
 use serde_json::{Map, Value};
 
-/// Escapes whatever a terminal would act on and not show.
+/// Escapes control characters and other characters that a terminal would not display.
 pub(crate) fn printable(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for c in text.chars() {
@@ -31,12 +31,12 @@ pub(crate) fn ascii_json(value: &Value) -> String {
     line
 }
 
-/// Whether printing failed because its reader has had enough, as `head` does.
+/// Whether printing failed because the reader closed the pipe, as `head` does.
 pub(crate) fn reader_left(error: &anyhow::Error) -> bool {
     error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
 }
 
-/// Prints rows under the first, in columns as wide as they need to be.
+/// Prints escaped cells in aligned columns. A column is padded to at most 80 characters.
 pub(crate) fn print_table(rows: &[Vec<String>]) -> io::Result<()> {
     let rows: Vec<Vec<_>> =
         rows.iter().map(|row| row.iter().map(|cell| printable(cell)).collect()).collect();
@@ -51,7 +51,7 @@ pub(crate) fn print_table(rows: &[Vec<String>]) -> io::Result<()> {
     Ok(())
 }
 
-/// To the second, such as `2h 5m`.
+/// Formats a duration in whole seconds, such as `2h 5m`.
 pub(crate) fn rounded(duration: Duration) -> String {
     humantime::format_duration(Duration::from_secs(duration.as_secs())).to_string()
 }
@@ -60,7 +60,7 @@ pub(crate) fn words<const N: usize>(words: [&str; N]) -> Vec<String> {
     words.map(str::to_owned).to_vec()
 }
 
-/// Such as `shop/north` for a tenant's, and else the source alone.
+/// Formats a source and its tenant as `shop/north`, or a source without a tenant as `shop`.
 pub(crate) fn owner(source: &str, tenant: Option<&str>) -> String {
     tenant.map_or_else(|| source.to_owned(), |tenant| format!("{source}/{tenant}"))
 }
@@ -95,7 +95,7 @@ pub(crate) fn write_raw(body: &[u8]) -> anyhow::Result<()> {
     Ok(io::stdout().write_all(body)?)
 }
 
-/// A listing whose reader has left has done its job.
+/// Treats a closed pipe as success, so that piping a listing into `head` exits with 0.
 pub(crate) fn finished_early(error: anyhow::Error) -> crate::Answer {
     if reader_left(&error) { Ok(true) } else { Err(error) }
 }

@@ -1,3 +1,5 @@
+//! The config file's `console` table.
+
 use std::net::SocketAddr;
 
 use hookwell_console::{Access, Role, User};

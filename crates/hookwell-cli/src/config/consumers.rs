@@ -1,4 +1,5 @@
-//! Who handles a source's events: its own `forward`, or its `[sources.NAME.consumers.NAME]` tables.
+//! Loads a source's consumers from its `[sources.NAME.consumers.NAME]` tables. A source without
+//! such tables has one unnamed consumer, which uses the source's own `forward`.
 
 use std::collections::BTreeMap;
 
@@ -16,7 +17,7 @@ use crate::client::Target;
 use crate::forward::Forward;
 
 pub(crate) struct Consumer {
-    /// Empty for a source's own `forward`, and for the table that keeps that consumer beside others.
+    /// Empty for the unnamed consumer: a source's own `forward`, or its `consumers.''` table.
     pub(crate) name: String,
     pub(super) types: Vec<String>,
     pub(crate) forward: Option<Forward>,
@@ -34,7 +35,7 @@ impl Loader<'_> {
         key: &str,
         profile: &Profile,
     ) -> anyhow::Result<Vec<Consumer>> {
-        // Each of a source's limits is the default of its consumers.
+        // A consumer inherits each limit that it does not set from its source.
         let shared = Limits {
             is_in_order: source.in_order.unwrap_or_default(),
             concurrency: source.concurrency.map_or(Limits::DEFAULT_CONCURRENCY, |it| it.0),
@@ -69,7 +70,8 @@ impl Loader<'_> {
                     source.forward.is_none() && source.forward_secrets.is_none() && source.forward_headers.is_none(),
                     "consumers take the place of the source's own `forward`: move it, with its secrets and headers, into [{key}.consumers.'']"
                 );
-                let is_pattern = |it: &String| !it.strip_suffix('*').unwrap_or(it).contains('*');
+                let is_pattern =
+                    |text: &String| !text.strip_suffix('*').unwrap_or(text).contains('*');
                 ensure!(
                     !types.is_empty() && types.iter().all(is_pattern),
                     r#"`types` of {name} needs a type, or a prefix and a star such as "invoice.*""#
@@ -127,9 +129,8 @@ impl Loader<'_> {
                 self.with_keys(&senders::scheme("standard-webhooks")?, secrets, &key)?;
             let is_shared = signer.public_keys().is_empty();
             self.at(secrets, &key, |_| {
-                is_shared
-                    .then_some(signer)
-                    .context("a public key cannot sign: give a `whsec_` secret")
+                ensure!(is_shared, "a public key cannot sign: give a `whsec_` secret");
+                Ok(signer)
             })
         });
         let signer = signer.transpose()?;

@@ -10,7 +10,10 @@ use serde::Deserialize;
 
 use super::file::Secret;
 
-/// Not an enum, whose errors would quote a secret that was pasted in its place.
+/// One way to sign in. Exactly one field must be set.
+///
+/// This is not an enum, because serde's "unknown variant" error would quote a secret that was
+/// pasted in place of the table.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table such as { basic = { ... } }")]
 pub(super) struct Credentials {
@@ -62,17 +65,18 @@ impl Credentials {
             }
             (None, Some(token), None, None, None) => AnyOf::new(token.make(base, Bearer::new)?),
             (None, None, Some(headers), None, None) => AnyOf::new(all_of(headers, base)?),
-            (None, None, None, Some(it), None) => {
-                let expected = expected(&it.audience, &it.client, &it.scope)?;
-                AnyOf::new(match &it.jwks_url {
-                    Some(url) => Jwt::with_keys_at(&it.issuer, url, expected)?,
-                    None => Jwt::discover(&it.issuer, expected)?,
+            (None, None, None, Some(jwt), None) => {
+                let expected = expected(&jwt.audience, &jwt.client, &jwt.scope)?;
+                AnyOf::new(match &jwt.jwks_url {
+                    Some(url) => Jwt::with_keys_at(&jwt.issuer, url, expected)?,
+                    None => Jwt::discover(&jwt.issuer, expected)?,
                 })
             }
-            (None, None, None, None, Some(it)) => {
-                let expected = expected(&it.audience, &it.client, &it.scope)?;
-                let new = |secret| Introspection::new(&it.url, &it.client_id, secret, expected);
-                AnyOf::new(it.client_secret.make(base, new)?)
+            (None, None, None, None, Some(table)) => {
+                let expected = expected(&table.audience, &table.client, &table.scope)?;
+                let new =
+                    |secret| Introspection::new(&table.url, &table.client_id, secret, expected);
+                AnyOf::new(table.client_secret.make(base, new)?)
             }
             _ => bail!(
                 "give one of `basic`, `bearer`, `headers`, `jwt` and `introspection` in each table, \

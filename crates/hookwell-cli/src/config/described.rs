@@ -42,14 +42,14 @@ impl Loader<'_> {
     }
 }
 
-/// Gives a key its value, or with `false` takes away what the preset has.
+/// Sets `key` in `table`. The value `false` removes a key that the extended preset has set.
 fn set(table: &mut Table, key: &str, value: &Value) -> anyhow::Result<()> {
     let key = if key == "signature_header" { "proof_at" } else { key };
     if value.as_bool() == Some(false) && table.remove(key).is_some() {
         return Ok(());
     }
     ensure!(key != "handshakes" || value.is_array(), "write [[...handshakes]], with two brackets");
-    // Alone, so that an error can name this key's line.
+    // Parse this key on its own first, so that an error can name the key's line.
     drop(read(Table::from_iter([(key.to_owned(), value.clone())]))?);
     table.insert(key.to_owned(), value.clone());
     Ok(())
@@ -61,7 +61,8 @@ fn read(table: Table) -> anyhow::Result<Scheme> {
         .map_err(|error: toml::de::Error| anyhow!(super::without_value(error.message())))
 }
 
-/// A table in the file comes first, so a new preset never takes the place of a user's own sender.
+/// Finds a sender by name. The file's own senders are searched before the presets, so that a preset
+/// added in a later release never replaces a user's sender of the same name.
 pub(super) fn find(name: &str, described: &[Scheme]) -> anyhow::Result<Scheme> {
     let own = described.iter().find(|scheme| scheme.name() == name).cloned();
     own.or_else(|| senders::scheme(name).ok()).ok_or_else(|| {

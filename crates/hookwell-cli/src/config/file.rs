@@ -95,7 +95,8 @@ pub(super) struct Source {
     pub(super) account: Option<Field>,
     #[serde(default)]
     pub(super) consumers: BTreeMap<Spanned<String>, Consumer>,
-    // As in `Consumer`. serde's `flatten` would lose the spans and accept unknown keys.
+    // The fields below repeat those of `Consumer`. Sharing them with serde's `flatten` would lose
+    // the spans and accept unknown keys.
     pub(super) forward: Option<Spanned<Text>>,
     pub(super) forward_secrets: Option<Spanned<Vec<Spanned<Secret>>>>,
     pub(super) forward_headers: Option<Spanned<BTreeMap<Spanned<String>, Secret>>>,
@@ -120,7 +121,7 @@ pub(super) struct Consumer {
     pub(super) dedupe_by: Option<Spanned<Field>>,
 }
 
-/// A number of handlers at once.
+/// How many handlers may run at once.
 #[derive(Clone, Copy)]
 pub(super) struct Slots(pub(super) usize);
 
@@ -131,7 +132,7 @@ impl<'de> Deserialize<'de> for Slots {
     }
 }
 
-/// So many attempts in a period.
+/// A number of attempts and the period in which they may start, written as `"10/s"`.
 #[derive(Clone, Copy)]
 pub(super) struct Rate(pub(super) u32, pub(super) Duration);
 
@@ -149,7 +150,7 @@ impl<'de> Deserialize<'de> for Rate {
     }
 }
 
-/// Where a secret is. It is never in the config file itself.
+/// The environment variable or file that holds a secret. The config file never holds the value.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "{ env = \"NAME\" } or { file = \"PATH\" }")]
 pub(super) struct Secret {
@@ -203,11 +204,11 @@ impl<'de> Deserialize<'de> for Length {
 }
 
 pub(crate) fn parse_length(text: &str) -> Option<Duration> {
-    // humantime reads `5M` as five months.
+    // `M` is refused because humantime reads `5M` as five months, not five minutes.
     humantime::parse_duration(text).ok().filter(|_| !text.contains('M'))
 }
 
-/// A point in time, in quotes or as TOML writes one.
+/// A point in time, written as a string or as a TOML date-time.
 #[derive(Clone, Copy)]
 pub(super) struct Time(pub(super) Timestamp);
 

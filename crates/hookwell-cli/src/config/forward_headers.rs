@@ -31,7 +31,7 @@ impl Loader<'_> {
 }
 
 fn header_name(text: &str) -> anyhow::Result<HeaderName> {
-    // Not quoted, in case the value was written in the name.
+    // The error does not quote `text`, in case the user wrote the secret value into the name.
     let name: HeaderName = text
         .parse()
         .ok()

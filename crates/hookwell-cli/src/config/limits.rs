@@ -3,7 +3,7 @@ use std::time::Duration;
 use hookwell::Worker;
 use hookwell::scheme::Field;
 
-/// How a consumer's events are handed out.
+/// The order, concurrency, rate and deduplication settings of one consumer's worker.
 #[derive(Clone, PartialEq)]
 pub(crate) struct Limits {
     pub(crate) is_in_order: bool,

@@ -1,4 +1,4 @@
-//! From a config file to checked settings with their secrets read.
+//! Loads a config file: checks its settings and reads its secrets.
 //!
 //! An error names the line and the fix. It never quotes the file, which may hold a password.
 
@@ -96,12 +96,13 @@ impl Config {
         })
     }
 
-    /// The sender with this name that a file describes, or else the preset. No secret is read.
+    /// Finds the sender `name` in the file at `path`, or else among the presets. Reads no secret.
     pub(crate) fn load_sender(path: Option<&Path>, name: &str) -> anyhow::Result<Scheme> {
         Self::load_sender_of(path, name, "")
     }
 
-    /// The same, with the subject and the account that the file gives to `source`, if it does.
+    /// Like [`Self::load_sender`], but also applies any `subject` and `account` that the file sets
+    /// for `source`.
     pub(crate) fn load_sender_of(
         path: Option<&Path>,
         name: &str,
@@ -113,14 +114,14 @@ impl Config {
         let file: file::OnlySenders =
             toml::from_str(&text).map_err(|error| loader.syntax_error(&error))?;
         let scheme = described::find(name, &loader.described(&file.senders)?)?;
-        Ok(file
-            .sources
-            .get(source)
-            .into_iter()
-            .fold(scheme, |scheme, it| with_places(scheme, &it.subject, &it.account)))
+        Ok(match file.sources.get(source) {
+            Some(places) => with_places(scheme, &places.subject, &places.account),
+            None => scheme,
+        })
     }
 
-    /// Events name the key that verified them by these.
+    /// Logs each key's fingerprint, so that an operator can match an event's `verified_by` to a
+    /// key. Also warns if a source has no live key, or its `defer_refusals_until` is past.
     pub(crate) fn log_keys(&self) {
         for (name, source) in &self.sources {
             for LoadedKey { place, fingerprint, expires_at } in &source.sender.keys {
@@ -162,7 +163,8 @@ fn address(text: &str) -> anyhow::Result<SocketAddr> {
     found.context("expected an address and a port, such as 127.0.0.1:8080")
 }
 
-/// serde quotes a value of the wrong type, and that may be a secret pasted in.
+/// Removes the offending value from one of serde's type errors, because the value may be a secret
+/// that was pasted into the file. `toml` gives these errors no kind, so this matches their text.
 fn without_value(message: &str) -> String {
     match message.trim().rsplit_once(", expected ") {
         Some((_, "a sequence")) => {
@@ -247,7 +249,8 @@ impl Loader<'_> {
         })
     }
 
-    /// Fails if a captured request would still be valid after its id has been pruned.
+    /// Fails if a captured request would still be valid after its id has been pruned, because
+    /// a replay of that request would then be handled as a new event.
     fn check_window(
         &self,
         name: &Spanned<String>,
@@ -284,7 +287,7 @@ impl Loader<'_> {
             .and_then(|before| before.rfind('\n'))
             .map_or(0, |end| end + 1);
         let line = self.text[start..].lines().next().unwrap_or_default();
-        // What pasting from a page or a chat leaves behind.
+        // Pasting from a web page or a chat often adds these characters, which break TOML.
         let pasted = [
             ("\u{a0}", "a no-break space: type an ordinary one"),
             ("```", "a Markdown fence: remove it"),
@@ -296,6 +299,7 @@ impl Loader<'_> {
         }
     }
 
+    /// Formats the start of `span` as `path:line:column`.
     fn place(&self, span: Range<usize>) -> String {
         let before = self.text.get(..span.start).unwrap_or_default();
         let column = before.chars().rev().take_while(|&c| c != '\n').count() + 1;

@@ -1,3 +1,5 @@
+//! A source's `keep_refusals`.
+
 use hookwell::store::RefusalLimits;
 use serde::Deserialize;
 use serde::de::{Deserializer, Error};

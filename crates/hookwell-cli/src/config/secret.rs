@@ -1,3 +1,5 @@
+//! Reads secrets from environment variables and files, and keeps them out of error messages.
+
 use std::env::{self, VarError};
 use std::io::Read;
 use std::path::Path;
@@ -16,7 +18,7 @@ impl Secret {
         }
     }
 
-    /// Reads the secret and makes something of it. An error says where the secret came from.
+    /// Reads the secret and passes it to `make`. An error names the secret's variable or file.
     pub(super) fn make<T, E: Into<anyhow::Error>>(
         &self,
         base: &Path,
@@ -26,7 +28,7 @@ impl Secret {
         self.make_key(base, |secret, _| make(secret))
     }
 
-    /// The same for a signing key, which may have an end.
+    /// Like [`Self::make`], but for a signing key: `make` also gets the key's `expires_at`.
     pub(super) fn make_key<T, E: Into<anyhow::Error>>(
         &self,
         base: &Path,
@@ -55,7 +57,8 @@ impl Text {
 }
 
 pub(crate) fn read_variable(name: &str) -> anyhow::Result<String> {
-    // What looks like no variable's name may be the secret itself, given in its place.
+    // The user may have given the secret itself in place of the variable's name, so the "not set"
+    // error quotes `name` only if it looks like a variable's name.
     let is_usual = |byte| matches!(byte, b'A'..=b'Z' | b'0'..=b'9' | b'_');
     env::var(name).map_err(|error| match error {
         VarError::NotUnicode(_) => anyhow!("the environment variable {name} is not UTF-8 text"),
@@ -69,7 +72,8 @@ pub(crate) fn read_variable(name: &str) -> anyhow::Result<String> {
 }
 
 pub(crate) fn read_secret_file(base: &Path, path: &str) -> anyhow::Result<String> {
-    // What looks like no file's name may be the secret itself, given in its place.
+    // The user may have given the secret itself in place of the path, so an error quotes `path`
+    // only if it looks like a path or the file exists.
     let is_usual = path.len() < 12 || path.contains('.') || Path::new(path).is_absolute();
     ensure!(is_usual || base.join(path).exists(), "there is no such file in {base:?}");
     read_text(&base.join(path))

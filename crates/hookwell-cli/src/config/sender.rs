@@ -15,7 +15,7 @@ use super::{Loader, described, file};
 
 const NO_SECRET: &str = r#"give at least one, as [{ env = "NAME" }]"#;
 
-/// What an operator may know of a signing key.
+/// The facts about a signing key that are safe to log.
 pub(super) struct LoadedKey {
     pub(super) place: String,
     pub(super) fingerprint: String,
@@ -25,12 +25,12 @@ pub(super) struct LoadedKey {
 pub(super) struct LoadedSender {
     pub(super) verifier: Arc<dyn Verifier>,
     pub(super) keys: Vec<LoadedKey>,
-    /// It verifies nothing until it is given a secret.
+    /// Whether the sender needs a secret from the config file to verify a delivery.
     pub(super) needs_secret: bool,
 }
 
 impl Loader<'_> {
-    /// `table` is the source's, such as `sources.shop`.
+    /// `table` is the name of the source's table, such as `sources.shop`, for error messages.
     pub(super) fn sender(
         &self,
         source: &file::Source,
@@ -38,13 +38,14 @@ impl Loader<'_> {
         described: &[Scheme],
     ) -> anyhow::Result<LoadedSender> {
         let scheme = self.scheme(source, table, described)?;
-        let (summary, key) = (scheme.summary(), format!("{table}.secrets"));
+        let summary = scheme.summary();
+        let key = format!("{table}.secrets");
         let needs_secret = !summary.fetches && summary.covers != Covers::Nothing;
         let (sender, keys) = match &source.secrets {
             Some(secrets) if !secrets.get_ref().is_empty() => {
                 self.with_keys(&scheme, secrets, &key)?
             }
-            Some(none) => self.at(none, &key, |_| {
+            Some(empty_list) => self.at(empty_list, &key, |_| {
                 ensure!(summary.works_without_key, NO_SECRET);
                 ensure!(
                     !summary.offers_key || source.offered_key_file.is_some(),
@@ -79,9 +80,8 @@ impl Loader<'_> {
         if let Some(window) = &source.window {
             let has_time = scheme.summary().window.is_some();
             scheme = self.at(window, &key("window"), |window| {
-                has_time
-                    .then(|| scheme.window(window.0))
-                    .context("this sender signs no time, so no window can apply")
+                ensure!(has_time, "this sender signs no time, so no window can apply");
+                Ok(scheme.window(window.0))
             })?;
         }
         if let Some(token) = &source.verify_token {
@@ -111,7 +111,9 @@ impl Loader<'_> {
             Some(name) => Err(anyhow!(r#"add settings.{name} = "...". {}"#, summary.set_up)),
             None => Ok(()),
         })?;
-        let scheme = source.public_url.as_deref().into_iter().fold(scheme, Scheme::public_url);
+        if let Some(url) = &source.public_url {
+            scheme = scheme.public_url(url);
+        }
         Ok(with_places(scheme, &source.subject, &source.account))
     }
 
@@ -121,14 +123,16 @@ impl Loader<'_> {
         secrets: &Spanned<Vec<Spanned<file::Secret>>>,
         key: &str,
     ) -> anyhow::Result<(Sender, Vec<LoadedKey>)> {
-        let (mut sender, mut keys) = (None::<Sender>, Vec::new());
+        let mut sender: Option<Sender> = None;
+        let mut keys = Vec::new();
         for secret in secrets.get_ref() {
             let add = |text: String, expires_at: Option<Timestamp>| {
                 let sender = match sender.take() {
                     Some(sender) => sender.and_key(&text)?,
                     None => scheme.clone().with_key(&text)?,
                 };
-                let (place, fingerprint) = (secret.get_ref().place(), sender.fingerprint(&text)?);
+                let place = secret.get_ref().place();
+                let fingerprint = sender.fingerprint(&text)?;
                 keys.push(LoadedKey { place, fingerprint, expires_at });
                 expires_at.map_or(Ok(()), |time| sender.expire_key(&text, time)).map(|()| sender)
             };
@@ -138,16 +142,23 @@ impl Loader<'_> {
     }
 }
 
+/// Overrides where `scheme` reads an event's subject and account, for each field that is given.
 pub(super) fn with_places(
-    scheme: Scheme,
+    mut scheme: Scheme,
     subject: &Option<Field>,
     account: &Option<Field>,
 ) -> Scheme {
-    let scheme = subject.iter().cloned().fold(scheme, Scheme::subject);
-    account.iter().cloned().fold(scheme, Scheme::account)
+    if let Some(field) = subject {
+        scheme = scheme.subject(field.clone());
+    }
+    if let Some(field) = account {
+        scheme = scheme.account(field.clone());
+    }
+    scheme
 }
 
-/// Into a file that only its owner can read, since the key must not be logged.
+/// Writes a key that a handshake offered to a file, because the key must not be logged. On Unix, a
+/// file that this creates is readable only by its owner.
 fn save_offered_key(path: &Path, key: &str) {
     let mut options = std::fs::File::options();
     #[cfg(unix)]

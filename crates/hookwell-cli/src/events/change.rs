@@ -1,3 +1,6 @@
+//! The `events` subcommands that change what a filter matches: `retry`, `cancel`, `assign`, `erase`
+//! and `forget`.
+
 use std::io::{self, Write};
 use std::time::{Duration, Instant};
 
@@ -8,7 +11,8 @@ use super::filter::{FilterArgs, note_if_no_worker};
 use crate::Answer;
 use crate::store::StoreArg;
 
-/// How long to wait for a reader of a SQLite file to leave. A count does, and a backup may not.
+/// How long scrubbing erased data waits for other readers of a SQLite file to finish. This is long
+/// enough for a query such as a count, but may not be for a backup.
 pub(crate) const PATIENCE_FOR_READERS: Duration = Duration::from_secs(3);
 
 #[derive(clap::Args)]
@@ -26,7 +30,7 @@ pub(crate) struct Bulk {
 }
 
 impl Bulk {
-    /// The answer is no only if one event was named and could not be changed.
+    /// Returns `Ok(false)` only if the filter names a single event and nothing was changed.
     pub(super) async fn run(self, change: Change) -> Answer {
         let filter = self.filter.to_filter();
         anyhow::ensure!(
@@ -66,9 +70,9 @@ impl Bulk {
                     "its jobs have finished, or no consumer took it: give --consumer, or use `events assign`"
                 }
                 Some(_) if done.overtaken > 0 => "a worker has just taken it",
-                Some((it, _)) => match &filter.consumer {
-                    Some(name) => change.obstacle_for(&it, name),
-                    None => change.obstacle(&it),
+                Some((record, _)) => match &filter.consumer {
+                    Some(name) => change.obstacle_for(&record, name),
+                    None => change.obstacle(&record),
                 }
                 .unwrap_or("it does not match the filter"),
             };
@@ -140,7 +144,8 @@ fn names_only_an_owner(filter: &Filter) -> bool {
     rest != *filter && rest == Filter::default()
 }
 
-/// A compressed or batched refusal claims no subject, so erasing by subject cannot tell whose it is.
+/// Prints a note if kept refusals contain the subject's text but claim no subject, as compressed or
+/// batched refusals do. Erasing by subject does not match such refusals, so their data remains.
 async fn note_unclear_refusals(operator: Operator<'_>, filter: &Filter) -> anyhow::Result<()> {
     let Some(subject) = &filter.subject else { return Ok(()) };
     let mut holding = RefusalFilter::default();

@@ -12,7 +12,8 @@ use crate::terminal::printable;
 #[derive(clap::Args)]
 #[command(next_help_heading = "Filter")]
 pub(super) struct FilterArgs {
-    // First, because each later field takes its value out of the matches.
+    // Must be the first field: clap removes each field's value from the matches as it parses that
+    // field, and `RangesInOrder` needs to read the times.
     #[command(flatten)]
     _ranges: RangesInOrder,
     /// Only this source
@@ -84,10 +85,11 @@ impl FilterArgs {
         }
     }
 
-    /// Says what looks mistyped, since finding nothing could be taken for an all-clear.
+    /// Prints a note for a condition that looks mistyped. Otherwise an operator could take an empty
+    /// result to mean that no event is affected.
     pub(super) async fn explain_no_match(&self, store: &dyn Store) -> anyhow::Result<()> {
-        if self.verified_by.as_ref().is_some_and(|it| {
-            it.len() != 16 || it.contains(|c| !matches!(c, '0'..='9' | 'a'..='f'))
+        if self.verified_by.as_ref().is_some_and(|fingerprint| {
+            fingerprint.len() != 16 || fingerprint.contains(|c| !matches!(c, '0'..='9' | 'a'..='f'))
         }) {
             eprintln!("note: a key's fingerprint is 16 lower-case hex digits, as `serve` logs it");
         }
@@ -121,7 +123,7 @@ pub(super) async fn known_consumers(
         .collect())
 }
 
-/// Says so if a consumer's name looks mistyped.
+/// Prints a note if workers have run only for other consumers, since `consumer` may be mistyped.
 pub(crate) async fn note_if_no_worker(
     store: &dyn Store,
     source: Option<&str>,
@@ -134,7 +136,7 @@ pub(crate) async fn note_if_no_worker(
     Ok(())
 }
 
-/// Adds no argument, and refuses a range of time that nothing can be in.
+/// Makes parsing fail unless each time range starts before it ends. Adds no argument of its own.
 struct RangesInOrder;
 
 impl clap::FromArgMatches for RangesInOrder {

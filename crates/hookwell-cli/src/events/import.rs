@@ -17,16 +17,16 @@ const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 pub(crate) struct ImportFile {
     #[command(flatten)]
     store: StoreArg,
-    /// The source that their deliveries would have
+    /// The source to add the events to
     #[arg(long, value_name = "NAME")]
     source: String,
-    /// Their tenant, if the source has tenants
+    /// The events' tenant, if the source has tenants
     #[arg(long, value_name = "NAME")]
     tenant: Option<String>,
     /// The sender, which says where a body has its id, type and time
     #[arg(long, value_name = "NAME")]
     sender: String,
-    /// A consumer that is to get them, if the source has named ones. Repeat it for each
+    /// A consumer to handle the events, if the source has named consumers. Repeat it for each
     #[arg(long, value_name = "NAME")]
     consumer: Vec<String>,
     /// A config file with a [senders.NAME] table, or with the source's own `subject` and `account`
@@ -41,7 +41,7 @@ impl ImportFile {
         let scheme = Config::load_sender_of(self.config.as_deref(), &self.sender, &self.source)?;
         let file = std::fs::File::open(&self.file)
             .with_context(|| format!("cannot read {:?}", self.file))?;
-        // Retention is the app's to decide, so this inbox prunes nothing.
+        // This command does not know the app's retention settings, so its inbox must not prune.
         let inbox = Inbox::builder(self.store.open().await?)
             .keep_ids(Duration::MAX)
             .keep_bodies(Duration::MAX)
@@ -54,7 +54,8 @@ impl ImportFile {
                 "this source has had workers for the consumers {known:?}: name those that are to get the events with --consumer"
             );
         }
-        let (mut new, mut known) = (0, 0);
+        let mut new = 0;
+        let mut known = 0;
         let mut file = io::BufReader::new(file);
         if file.fill_buf()?.starts_with(BYTE_ORDER_MARK) {
             file.consume(BYTE_ORDER_MARK.len());
@@ -69,10 +70,12 @@ impl ImportFile {
                 false => vec![&*value],
             };
             for body in bodies {
-                let import = Import::from_body(&scheme, body.get().to_owned())
+                let mut import = Import::from_body(&scheme, body.get().to_owned())
                     .with_context(|| place(new, known))?;
-                let import =
-                    self.tenant.iter().fold(import, Import::tenant).consumers(&self.consumer)?;
+                if let Some(tenant) = &self.tenant {
+                    import = import.tenant(tenant);
+                }
+                let import = import.consumers(&self.consumer)?;
                 match inbox.import(&self.source, import).await.with_context(|| place(new, known))? {
                     true => new += 1,
                     false => known += 1,

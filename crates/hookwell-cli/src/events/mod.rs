@@ -1,3 +1,5 @@
+//! The `events` subcommands.
+
 mod change;
 mod failures;
 mod filter;
@@ -25,7 +27,7 @@ use crate::terminal::{finished_early, write_raw};
 
 const UNKNOWN: &str = "there is no event with this source and id (if the source has tenants, give --tenant; if its sender signs no id, see `events list`)";
 
-/// Find, mend and erase events, also while an app is using the inbox.
+/// Find, retry and erase events, even while an app is using the inbox.
 #[derive(Subcommand)]
 pub(crate) enum Events {
     /// Print events, oldest first.
@@ -147,7 +149,8 @@ impl List {
     }
 
     fn print(&self, records: &[hookwell::store::Record]) -> io::Result<()> {
-        let (mut out, consumer) = (BufWriter::new(io::stdout()), self.filter.to_filter().consumer);
+        let mut out = BufWriter::new(io::stdout());
+        let consumer = self.filter.to_filter().consumer;
         for record in records {
             writeln!(
                 out,

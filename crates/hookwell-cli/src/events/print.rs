@@ -1,4 +1,4 @@
-//! Events for people and for scripts.
+//! Formats events as text and as JSON.
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
@@ -12,7 +12,8 @@ use crate::terminal::{
 };
 
 fn fields(record: &Record) -> [(&'static str, Value); 19] {
-    let (event, time) = (&record.envelope, |time: hookwell::Timestamp| time.to_string());
+    let event = &record.envelope;
+    let time = |time: hookwell::Timestamp| time.to_string();
     [
         ("source", event.source.clone().into()),
         ("tenant", event.tenant.clone().into()),
@@ -164,13 +165,15 @@ pub(super) fn head() -> String {
     columns(["RECEIVED", "SOURCE", "STATE", "ATTEMPTS", "TYPE", "ID"])
 }
 
-/// With a consumer, the state and the attempts are those of its job.
+/// Formats one event. If `consumer` has a job for it, the row shows that job's state and attempts.
 pub(super) fn row(record: &Record, consumer: Option<&str>) -> String {
-    let (envelope, job) = (&record.envelope, consumer.and_then(|name| record.job(name)));
+    let envelope = &record.envelope;
+    let job = consumer.and_then(|name| record.job(name));
     let (state, attempts) =
         job.map_or((record.state, record.attempts), |job| (job.state, job.attempts));
     let source = owner(&envelope.source, envelope.tenant.as_deref());
-    let (received, attempts) = (format!("{:.0}", envelope.received_at), attempts.to_string());
+    let received = format!("{:.0}", envelope.received_at);
+    let attempts = attempts.to_string();
     columns([&received, &source, state.as_str(), &attempts, &envelope.event_type, &envelope.id])
 }
 

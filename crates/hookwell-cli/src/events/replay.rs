@@ -1,3 +1,5 @@
+//! `events replay`, which signs stored events again and posts them to a URL.
+
 use std::io::{self, Write};
 use std::time::Duration;
 
@@ -18,8 +20,8 @@ use crate::play::SenderArgs;
 use crate::store::StoreArg;
 use crate::terminal::{confirm, owner, printable};
 
-/// Longer than a guarded handler may run by default.
-const PATIENCE: Duration = Duration::from_secs(65);
+/// How long to wait for each answer. This is longer than a guarded handler may run by default.
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(65);
 
 #[derive(clap::Args)]
 pub(crate) struct Replay {
@@ -33,10 +35,10 @@ pub(crate) struct Replay {
     public_url: Option<String>,
     #[command(flatten)]
     sender: SenderArgs,
-    /// Go on with events that arrive, until interrupted
+    /// Also send new events as they arrive, until interrupted
     #[arg(long)]
     follow: bool,
-    /// Do not ask first, although the URL is not on this machine
+    /// Do not ask before posting to a host that is not loopback
     #[arg(long, short)]
     yes: bool,
     /// Count what would be sent, and send nothing
@@ -47,16 +49,20 @@ pub(crate) struct Replay {
 }
 
 impl Replay {
-    /// The answer is yes if there was an event to send, and every one got a 2xx.
+    /// Returns `Ok(true)` if at least one event matched and, unless this is a dry run, every
+    /// matching event got a 2xx.
     pub(super) async fn run(self) -> Answer {
         let filter = self.filter.to_filter();
         ensure!(filter != Filter::default(), "give at least one condition, such as --source");
-        let (mut player, store) = (self.player()?, self.store.open().await?);
+        let mut player = self.player()?;
+        let store = self.store.open().await?;
         let operator = Operator::new(&*store);
 
-        // Begun before the listing, so that no event falls between the two.
+        // Start the tail before the listing, so that an event that arrives in between is not
+        // missed. An event may then be in both, so the tail loop skips the listed keys.
         let tail = if self.follow { Some(operator.tail(&filter).await?) } else { None };
-        let (mut listing, mut keys) = (operator.list(&filter), Vec::new());
+        let mut listing = operator.list(&filter);
+        let mut keys = Vec::new();
         while let Some(records) = listing.next_page().await? {
             for record in records {
                 player.check_owner(&record)?;
@@ -99,8 +105,16 @@ impl Replay {
             eprintln!("the receiver needs the public key {key}");
         }
         let headers = self.sender.headers()?;
-        let (waits, is_named) = (self.follow, self.filter.to_filter().id.is_some());
-        Ok(Player { target, sender, headers, waits, is_named, owner: None, accepted: 0, failed: 0 })
+        Ok(Player {
+            target,
+            sender,
+            headers,
+            retries_connect: self.follow,
+            filter_has_id: self.filter.to_filter().id.is_some(),
+            owner: None,
+            accepted: 0,
+            failed: 0,
+        })
     }
 
     fn ask(&self, target: &Target, events: usize) -> anyhow::Result<()> {
@@ -116,10 +130,9 @@ struct Player {
     target: Target,
     sender: Sender,
     headers: HeaderMap,
-    /// An app that does not accept connections is waited for, since it may be restarting.
-    waits: bool,
-    /// The filter names an id.
-    is_named: bool,
+    /// Whether to keep trying when the app accepts no connection, since it may be restarting.
+    retries_connect: bool,
+    filter_has_id: bool,
     /// The source and tenant of the events so far.
     owner: Option<String>,
     accepted: usize,
@@ -127,7 +140,8 @@ struct Player {
 }
 
 impl Player {
-    /// One key and one URL stand for one subscription. Another's events would pass for its own.
+    /// Fails if `record` has a different source or tenant than the earlier events. All events are
+    /// signed with one key and posted to one URL, so the app could not tell their owners apart.
     fn check_owner(&mut self, record: &Record) -> anyhow::Result<()> {
         let this = owner(&record.envelope.source, record.envelope.tenant.as_deref());
         let first = self.owner.get_or_insert_with(|| this.clone());
@@ -149,10 +163,11 @@ impl Player {
         let event = Event::from_parts(envelope, payload);
         let keeps_id = self.keeps_id(&event)?;
         let own_keys = self.sender.key_fingerprints(Timestamp::now());
-        // With the key that verified it, --to most likely leads into this inbox. Each copy would be a
-        // new event there, which every later run would send again.
+        // If the signing key is the key that verified the event, --to most likely leads back into
+        // this inbox. A copy with a different id would be stored there as a new event, and every
+        // later replay would send that copy too.
         let is_own = event.envelope().verified_by.iter().any(|it| own_keys.contains(it));
-        if is_own && !keeps_id && !self.is_named {
+        if is_own && !keeps_id && !self.filter_has_id {
             self.failed += 1;
             let why = "would arrive as a new event: send it with --id, and then `events cancel` it";
             return Ok(writeln!(io::stdout(), "not sent: {name} {why}")?);
@@ -166,7 +181,11 @@ impl Player {
                 "the endpoint refuses this key: check --sender, the secret, and any credentials in -H"
             );
         }
-        *(if status.is_success() { &mut self.accepted } else { &mut self.failed }) += 1;
+        if status.is_success() {
+            self.accepted += 1;
+        } else {
+            self.failed += 1;
+        }
         Ok(())
     }
 
@@ -177,7 +196,7 @@ impl Player {
         Ok(request)
     }
 
-    /// Whether a receiver will take the copy for this event.
+    /// Whether a receiver will find the same id in the newly signed copy as `event` has.
     fn keeps_id(&self, event: &Event) -> anyhow::Result<bool> {
         let (head, body) = self.sign(event)?.into_parts();
         let verdict = self.sender.verify(&Delivery::new(&head, &body, Timestamp::now()));
@@ -189,10 +208,11 @@ impl Player {
     async fn post(&self, event: &Event) -> anyhow::Result<StatusCode> {
         let mut has_waited = false;
         loop {
-            let answer = timeout(PATIENCE, self.target.post(self.sign(event)?)).await;
-            match answer.with_context(|| format!("no answer within {PATIENCE:?}"))? {
-                Err(error) if self.waits && error.is_connect() => {
-                    if !std::mem::replace(&mut has_waited, true) {
+            let answer = timeout(ANSWER_TIMEOUT, self.target.post(self.sign(event)?)).await;
+            match answer.with_context(|| format!("no answer within {ANSWER_TIMEOUT:?}"))? {
+                Err(error) if self.retries_connect && error.is_connect() => {
+                    if !has_waited {
+                        has_waited = true;
                         eprintln!("waiting for {} to accept connections", self.target.origin());
                     }
                     sleep(Duration::from_millis(500)).await;

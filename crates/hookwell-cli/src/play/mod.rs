@@ -1,4 +1,4 @@
-//! The commands that take a sender and its secret.
+//! `send`, `rehearse` and `verify`: the commands that take a sender and its secret.
 
 mod rehearse;
 mod send;
@@ -56,7 +56,8 @@ impl SenderArgs {
         }
     }
 
-    /// Not left to clap, whose errors would show a credential.
+    /// Parses the `-H` arguments. clap does not parse them, because its errors quote the argument,
+    /// which may hold a credential.
     pub(crate) fn headers(&self) -> anyhow::Result<HeaderMap> {
         let parse = |header: &String| {
             let (name, value) = header.split_once(':')?;
@@ -69,7 +70,7 @@ impl SenderArgs {
     }
 }
 
-/// The file, or standard input for `-`.
+/// Reads the file, or standard input for `-`. Fails if the body is over the sender's limit.
 fn read_body(path: &Path, scheme: &Scheme) -> anyhow::Result<Vec<u8>> {
     let limit = scheme.profile().body_limit;
     let file: io::Result<Box<dyn io::Read>> = if path == Path::new("-") {
@@ -85,7 +86,7 @@ fn read_body(path: &Path, scheme: &Scheme) -> anyhow::Result<Vec<u8>> {
     Ok(body)
 }
 
-/// Where a sender is played to.
+/// The endpoint that `send` and `rehearse` post to.
 #[derive(clap::Args)]
 struct Destination {
     /// Where to post
@@ -97,7 +98,8 @@ struct Destination {
 
 impl Destination {
     fn scheme(&self, sender: &SenderArgs) -> anyhow::Result<Scheme> {
-        // With an origin alone, a receiver that is given its origin finds the same ids.
+        // The default is the origin, not the whole URL, so that a receiver whose `public_url` is
+        // also its origin derives the same event ids.
         let origin = Target::new(&self.url)?.origin();
         Ok(sender.scheme()?.public_url(self.public_url.as_ref().unwrap_or(&origin)))
     }

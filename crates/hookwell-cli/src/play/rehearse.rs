@@ -13,7 +13,7 @@ use crate::terminal::{ascii_json, confirm, print_table, words};
 ///
 /// It sends a delivery, a repeat, copies at once, a rotation, a stale time, a forgery and a test
 /// event, as far as the sender has those. The events are made up, and your endpoint may act on them.
-/// Exits with 1 if an answer is at fault.
+/// Exits with 1 if any answer is a fault.
 #[derive(clap::Args)]
 #[command(
     after_help = "Example:\n  hookwell rehearse http://127.0.0.1:3000/webhooks --sender lobyco --secret-env SHOP_KEY"
@@ -36,8 +36,10 @@ pub(crate) struct Rehearse {
 
 impl Rehearse {
     pub(crate) async fn run(self) -> Answer {
-        let (target, scheme) = (Target::new(&self.to.url)?, self.to.scheme(&self.sender)?);
-        let (secret, headers) = (self.sender.secret()?, self.sender.headers()?);
+        let target = Target::new(&self.to.url)?;
+        let scheme = self.to.scheme(&self.sender)?;
+        let secret = self.sender.secret()?;
+        let headers = self.sender.headers()?;
         let rehearsal = Rehearsal::new(scheme.clone(), &secret)?;
         for key in scheme.clone().with_signing_key(&secret)?.public_keys() {
             eprintln!("the endpoint needs the public key {key}");
@@ -59,9 +61,9 @@ impl Rehearse {
 
         let deadline = scheme.profile().deadline;
         if self.json {
-            scenes.iter().try_for_each(|scene| {
-                writeln!(io::stdout(), "{}", as_json(scene, deadline.as_millis()))
-            })?;
+            for scene in &scenes {
+                writeln!(io::stdout(), "{}", as_json(scene, deadline.as_millis()))?;
+            }
         } else {
             let head = words([
                 "SENT",

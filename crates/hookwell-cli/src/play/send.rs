@@ -39,7 +39,8 @@ pub(crate) struct Send {
 
 impl Send {
     pub(crate) async fn run(self) -> Answer {
-        let (target, scheme) = (Target::new(&self.to.url)?, self.to.scheme(&self.sender)?);
+        let target = Target::new(&self.to.url)?;
+        let scheme = self.to.scheme(&self.sender)?;
         let sender = scheme.clone().with_signing_key(self.sender.secret()?)?;
         for key in sender.public_keys() {
             eprintln!("the receiver needs the public key {key}");
@@ -74,7 +75,8 @@ impl Send {
         };
         if let Some(id) = &self.id {
             draft = draft.id(id);
-            // Where the id is made of more than that, a repeat must have the same time in it.
+            // This sender's event id is derived from several values, which may include the time.
+            // Use the start of the UTC day, so that sending the same --id twice is a repeat.
             if !scheme.summary().has_plain_id {
                 draft = draft.occurred_at(
                     Timestamp::from_unix_seconds(Timestamp::now().unix_seconds() / 86_400 * 86_400)
@@ -88,7 +90,7 @@ impl Send {
         Ok(draft)
     }
 
-    /// The request, and the events that a receiver will find in it.
+    /// Returns the signed request, and a description of what a receiver will find in it.
     fn sign(&self, sender: &Sender, draft: &Draft) -> anyhow::Result<(Request<Bytes>, String)> {
         let now = Timestamp::now();
         let (head, body) = sender.sign(draft, now)?.into_parts();
@@ -113,10 +115,10 @@ impl Send {
             self.body.is_none() || events.iter().all(is_as_asked),
             "this sender keeps the id or type in the body: leave out --id and --type"
         );
-        let describe = |it: &hookwell::verify::VerifiedEvent| match it.has_lasting_id {
-            true => format!("type {:?}, id {:?}", it.event_type, it.id),
+        let describe = |event: &hookwell::verify::VerifiedEvent| match event.has_lasting_id {
+            true => format!("type {:?}, id {:?}", event.event_type, event.id),
             false => {
-                format!("type {:?}, with no id, so a second copy is a new event", it.event_type)
+                format!("type {:?}, with no id, so a second copy is a new event", event.event_type)
             }
         };
         let sent: Vec<_> = events.iter().map(describe).collect();

@@ -39,7 +39,8 @@ pub(crate) struct Verify {
 
 impl Verify {
     pub(crate) fn run(self) -> Answer {
-        let (scheme, secret) = (self.sender.scheme()?, self.sender.secret()?);
+        let scheme = self.sender.scheme()?;
+        let secret = self.sender.secret()?;
         let (mut head, ()) = Request::post(self.url.as_deref().unwrap_or("/"))
             .body(())
             .context("--url")?
@@ -55,7 +56,8 @@ impl Verify {
                 Err(problem) => {
                     let finding = || sender.diagnose(&delivery).map(|finding| finding.to_string());
                     let other = self.other_sender(&secret, &delivery);
-                    // Where only the key's encoding differs, that is the more useful thing to say.
+                    // The diagnosis comes first: if another preset differs only in how it encodes
+                    // the key, naming the encoding is more useful than naming that preset.
                     let cause = match (finding(), other) {
                         (Some(finding), Some(other)) => Some(format!("{finding}; {other}")),
                         (finding, other) => finding.or(other),
@@ -72,18 +74,26 @@ impl Verify {
                     "give --setting"
                 });
             }
-            Err(problem) => match self.mended_secret(&scheme, &secret, &problem, &delivery) {
-                Some(cause) => (problem.to_string(), Some(cause)),
-                None => return Err(problem.into()),
-            },
+            Err(problem) => {
+                match self.explain_unusable_secret(&scheme, &secret, &problem, &delivery) {
+                    Some(cause) => (problem.to_string(), Some(cause)),
+                    None => return Err(problem.into()),
+                }
+            }
         };
         writeln!(io::stdout(), "invalid: {}", printable(&problem))?;
-        cause.iter().try_for_each(|cause| writeln!(io::stdout(), "cause: {}", printable(cause)))?;
+        if let Some(cause) = &cause {
+            writeln!(io::stdout(), "cause: {}", printable(cause))?;
+        }
         Ok(false)
     }
 
     fn keyed(&self, scheme: &Scheme, secret: &str) -> Result<Sender, SetupError> {
-        self.url.iter().fold(scheme.clone(), |scheme, url| scheme.public_url(url)).with_key(secret)
+        let mut scheme = scheme.clone();
+        if let Some(url) = &self.url {
+            scheme = scheme.public_url(url);
+        }
+        scheme.with_key(secret)
     }
 
     fn accepts(&self, scheme: &Scheme, secret: &str, delivery: &Delivery<'_>) -> bool {
@@ -97,8 +107,9 @@ impl Verify {
             .then(|| format!("with this secret it is valid for --sender {}", names.join(" or ")))
     }
 
-    /// A secret that cannot be used at all may still be the right one, wrongly given.
-    fn mended_secret(
+    /// Looks for a cause when `scheme` rejects the secret itself. The secret may still be correct,
+    /// but wrapped in quotes or meant for a different preset.
+    fn explain_unusable_secret(
         &self,
         scheme: &Scheme,
         secret: &str,

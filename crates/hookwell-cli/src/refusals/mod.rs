@@ -1,3 +1,5 @@
+//! The `refusals` subcommands.
+
 mod filter;
 mod print;
 
@@ -16,10 +18,10 @@ use crate::events::PATIENCE_FOR_READERS;
 use crate::store::StoreArg;
 use crate::terminal::{finished_early, write_raw};
 
-/// How long `admit` waits while no receiver takes any of what it approved.
+/// `admit` stops waiting once no receiver has admitted an approved refusal for this long.
 const PATIENCE_FOR_RECEIVER: Duration = Duration::from_secs(15);
 
-/// See refused deliveries. Those that a mended secret verifies become events by themselves.
+/// See refused deliveries. Those that a corrected secret verifies become events automatically.
 #[derive(Subcommand)]
 pub(crate) enum Refusals {
     /// Print refusals, oldest first. All that they claim is unverified.
@@ -70,7 +72,8 @@ pub(crate) struct List {
 
 impl List {
     async fn run(self) -> Answer {
-        let (store, filter) = (self.store.open().await?, self.filter.to_filter()?);
+        let store = self.store.open().await?;
+        let filter = self.filter.to_filter()?;
         let refusals = Operator::new(&*store).refusals(&filter).await?;
         match self.json {
             true => print::json_lines(&refusals)?,
@@ -176,7 +179,8 @@ impl Bulk {
         Ok(true)
     }
 
-    /// The answer is no if none could be approved, or no receiver has taken some of them yet.
+    /// Approves the matching refusals, and waits for a running receiver to verify and admit them.
+    /// Returns `Ok(false)` if no refusal could be approved, or some are not yet admitted.
     async fn admit(self) -> Answer {
         let store = self.store.open().await?;
         let operator = Operator::new(&*store);
@@ -220,14 +224,16 @@ impl Bulk {
 /// Waits for as long as these refusals keep becoming events, and returns how many are left.
 async fn wait_for_receiver(operator: Operator<'_>, approved: &[Refusal]) -> anyhow::Result<usize> {
     let positions: HashSet<_> = approved.iter().map(|refusal| refusal.position).collect();
-    let (mut remaining, mut fell_at) = (positions.len(), Instant::now());
-    while remaining > 0 && fell_at.elapsed() < PATIENCE_FOR_RECEIVER {
+    let mut remaining = positions.len();
+    let mut last_progress = Instant::now();
+    while remaining > 0 && last_progress.elapsed() < PATIENCE_FOR_RECEIVER {
         tokio::time::sleep(Duration::from_millis(500)).await;
         let kept = operator.refusals(&RefusalFilter::default()).await?;
         let left = kept.iter().filter(|refusal| positions.contains(&refusal.position)).count();
-        if left < std::mem::replace(&mut remaining, left) {
-            fell_at = Instant::now();
+        if left < remaining {
+            last_progress = Instant::now();
         }
+        remaining = left;
     }
     Ok(remaining)
 }

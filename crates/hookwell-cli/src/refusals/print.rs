@@ -1,4 +1,4 @@
-//! Refusals for people and for scripts.
+//! Prints refusals as text and as JSON.
 
 use std::collections::BTreeMap;
 use std::io::{self, BufWriter, Write};
@@ -11,7 +11,8 @@ use crate::terminal::{
 };
 
 fn fields(refusal: &Refusal) -> [(&'static str, Value); 14] {
-    let (facts, claimed) = (&refusal.facts, refusal.facts.claimed.clone());
+    let facts = &refusal.facts;
+    let claimed = facts.claimed.clone();
     [
         ("number", refusal.position.into()),
         ("source", refusal.source.clone().into()),
@@ -42,7 +43,7 @@ pub(super) fn json_lines(refusals: &[Refusal]) -> io::Result<()> {
     out.flush()
 }
 
-/// A row for each, and then each cause once with its count.
+/// Prints a row for each refusal, and then each distinct cause with its count and advice.
 pub(super) fn table(refusals: &[Refusal]) -> io::Result<()> {
     let head =
         words(["NUMBER", "RECEIVED", "SOURCE", "STATE", "REASON", "CLAIMED TYPE", "CLAIMED ID"]);
@@ -66,7 +67,8 @@ pub(super) fn table(refusals: &[Refusal]) -> io::Result<()> {
 }
 
 fn row(refusal: &Refusal) -> Vec<String> {
-    let (facts, claimed) = (&refusal.facts, &refusal.facts.claimed);
+    let facts = &refusal.facts;
+    let claimed = &facts.claimed;
     words([
         &refusal.position.to_string(),
         &format!("{:.0}", facts.received_at),

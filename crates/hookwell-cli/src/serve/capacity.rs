@@ -2,15 +2,17 @@
 
 use crate::config::Config;
 
-/// Each may hold 64 KiB of headers before any receiver's limits apply.
+/// The cap on senders' connections. It bounds memory, since each connection may buffer 64 KiB of
+/// headers before any receiver's limits apply.
 const MAX_CONNECTIONS: u64 = 4096;
-/// The same for the metrics listener, which only scrapers call.
+/// The cap for the metrics listener, which only scrapers call.
 pub(super) const METRICS_CONNECTIONS: usize = 32;
-/// And for the console. A browser opens up to six.
+/// The cap for the console's listener. A browser opens up to six connections.
 pub(super) const CONSOLE_CONNECTIONS: usize = 64;
-/// Standard streams, the runtime, the listeners, and the store's files or pool.
+/// Files reserved for standard streams, the runtime, the listeners, and the store's files or pool.
 const FILES_FOR_PROCESS: u64 = 64;
-/// A forward's connection, and one more to cover name look-ups and calls to an identity provider.
+/// Files reserved for each concurrent handler: one for the forward's connection, and one for name
+/// look-ups and calls to an identity provider.
 const FILES_FOR_SLOT: u64 = 2;
 
 /// Raises the soft limit on open files to what `config` needs, as far as the hard limit allows.

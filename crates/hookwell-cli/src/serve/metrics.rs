@@ -20,9 +20,10 @@ impl Metrics {
             .set_buckets(&SECONDS)?
             .set_buckets_for_metric(Matcher::Suffix("_size".to_owned()), &SIZES)?
             .install_recorder()?;
-        // An alert on an increase would miss the first gap, unless the counter was there at 0.
+        // Export the counter at 0, or an alert on its increase would miss the first dropped lines.
         super::log::dropped_lines().increment(0);
-        // Samples pile up until they are folded in, and nobody may be scraping.
+        // Histogram samples stay in memory until a scrape or `run_upkeep` aggregates them. Without
+        // this task, memory would grow without bound if nothing scrapes.
         let upkeep = handle.clone();
         tokio::spawn(async move {
             loop {

@@ -1,3 +1,5 @@
+//! The `serve` command: start-up, reloading and shutdown.
+
 mod capacity;
 mod log;
 mod metrics;
@@ -13,7 +15,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use hookwell::{Inbox, InboxBuilder};
+use hookwell::Inbox;
 use hookwell_console::Console;
 use http::Request;
 use tokio::net::TcpListener;
@@ -32,7 +34,7 @@ use crate::config::Config;
 use crate::store::Purpose;
 use crate::terminal::printable;
 
-/// How long stopping waits for a store that is away, if events are held for it.
+/// How long shutdown waits for an unreachable store to take the events that are held in memory.
 const PATIENCE_FOR_STORE: Duration = Duration::from_secs(10);
 
 /// Receive webhooks into an inbox, and forward each event to your app.
@@ -51,7 +53,7 @@ pub(crate) struct Serve {
     /// The config file
     #[arg(long, value_name = "FILE", default_value = "hookwell.toml")]
     config: PathBuf,
-    /// The least level to log: error, warn, info or debug
+    /// The most verbose level to log: error, warn, info or debug
     #[arg(long, value_name = "LEVEL", env = "HOOKWELL_LOG", default_value = "info")]
     log: LevelFilter,
     /// How to write logs
@@ -68,7 +70,8 @@ impl Serve {
         }
         log.flush();
         if result.is_err() {
-            // `main` would print the error itself, and wait for ever if nobody reads the log.
+            // Exit here, because `main` would print the error again, directly to stderr. That
+            // write blocks for ever if nothing reads the log.
             std::process::exit(2);
         }
         result
@@ -153,7 +156,8 @@ impl Serve {
 
 pub(crate) async fn serve_console(listener: TcpListener, console: Console, stop: impl Future) {
     let answer = move |request: Request<_>| {
-        let (console, target) = (console.clone(), request.uri().clone());
+        let console = console.clone();
+        let target = request.uri().clone();
         async move { console.answer(target.path(), request).await }
     };
     server::run(listener, Connections::new(capacity::CONSOLE_CONNECTIONS), answer, stop).await;
@@ -166,7 +170,12 @@ pub(crate) fn listen(address: SocketAddr) -> anyhow::Result<TcpListener> {
 async fn open_inbox(config: &Config) -> anyhow::Result<Inbox> {
     let purpose =
         if config.accepts_loss { Purpose::ReceiveAcceptingLoss } else { Purpose::Receive };
-    let inbox = Inbox::builder(config.store.open(purpose).await?);
-    let inbox = config.keep_ids.into_iter().fold(inbox, InboxBuilder::keep_ids);
-    Ok(config.keep_bodies.into_iter().fold(inbox, InboxBuilder::keep_bodies).start())
+    let mut builder = Inbox::builder(config.store.open(purpose).await?);
+    if let Some(duration) = config.keep_ids {
+        builder = builder.keep_ids(duration);
+    }
+    if let Some(duration) = config.keep_bodies {
+        builder = builder.keep_bodies(duration);
+    }
+    Ok(builder.start())
 }

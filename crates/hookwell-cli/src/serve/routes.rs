@@ -10,7 +10,8 @@ use super::server::Upload;
 use super::wrong_path;
 use crate::config::Config;
 
-/// The receiver of each source. A reload swaps them; a request under way keeps the one that it has.
+/// The receiver of each source. A reload replaces all receivers at once, and a request in progress
+/// finishes with the receiver that it started with.
 #[derive(Default)]
 pub(super) struct Routes(ArcSwap<BTreeMap<String, Receiver>>);
 
@@ -22,13 +23,15 @@ impl Routes {
         let sources = config.sources.iter();
         let receivers: BTreeMap<_, _> =
             sources.map(|(name, source)| (name.clone(), source.receiver(inbox, name))).collect();
-        receivers.values().for_each(Receiver::start);
+        for receiver in receivers.values() {
+            receiver.start();
+        }
         self.0.store(Arc::new(receivers));
     }
 
     pub(super) async fn answer(&self, request: Request<Upload>) -> Response<Bytes> {
         let path = request.uri().path();
-        // A sender follows no redirect, so the last slash must not matter.
+        // Senders do not follow redirects, so a trailing slash is accepted, not redirected.
         let path = path.strip_suffix('/').unwrap_or(path);
         if path == "/healthz" {
             return Response::new("ok\n".into());

@@ -42,6 +42,7 @@ impl Signals {
         Signal::Stop
     }
 
+    /// Waits for a signal to stop, and ignores signals to reload.
     pub(super) async fn stop(&mut self) {
         while self.next().await != Signal::Stop {}
     }

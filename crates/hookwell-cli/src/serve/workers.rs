@@ -1,10 +1,11 @@
-//! A worker for each consumer that has a `forward`, so that an app that hangs holds up only its own events.
+//! Runs a separate worker for each consumer that has a `forward`, so that an app that hangs delays
+//! only its own events.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
-use hookwell::{Event, Inbox, Worker, WorkerError};
+use hookwell::{Event, Inbox, WorkerError};
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 
@@ -13,7 +14,7 @@ use crate::forward::Forward;
 
 #[derive(Default)]
 pub(super) struct Workers {
-    /// By source and consumer.
+    /// Keyed by source name and consumer name.
     running: BTreeMap<(String, String), Running>,
     tasks: JoinSet<Result<(), WorkerError>>,
 }
@@ -23,19 +24,19 @@ struct Running {
     limits: Limits,
     /// Dropping this stops the worker once its handlers have finished.
     _stop: oneshot::Sender<()>,
-    /// Closed once they have.
+    /// Closed once the worker has stopped and its handlers have finished.
     finished: oneshot::Receiver<()>,
 }
 
 impl Workers {
-    /// Starts the workers that `config` adds, and replaces those whose limits it changes. One that it
-    /// no longer has goes on, so that it finishes the jobs that it has been given.
+    /// Starts a worker for each new consumer in `config`, and replaces each worker whose limits
+    /// have changed. A worker whose consumer was removed from `config` keeps running, so that the
+    /// consumer's stored jobs are still handled.
     pub(super) fn load(&mut self, inbox: &Inbox, config: &Config) {
-        for (source, consumer) in config
-            .sources
-            .iter()
-            .flat_map(|(name, it)| it.consumers.iter().map(move |it| (name, it)))
-        {
+        let consumers = config.sources.iter().flat_map(|(name, source)| {
+            source.consumers.iter().map(move |consumer| (name, consumer))
+        });
+        for (source, consumer) in consumers {
             let key = (source.clone(), consumer.name.clone());
             let name = Some(&consumer.name).filter(|name| !name.is_empty());
             match (self.running.get(&key), consumer.forward.clone()) {
@@ -53,7 +54,7 @@ impl Workers {
                 (_, Some(forward)) => {
                     let forward = Arc::new(ArcSwap::from_pointee(forward));
                     let current = forward.clone();
-                    let worker = inbox.worker().consumer(&consumer.name).on(
+                    let mut worker = inbox.worker().consumer(&consumer.name).on(
                         source,
                         "*",
                         move |event: Event| {
@@ -61,17 +62,21 @@ impl Workers {
                             async move { forward.post(event).await }
                         },
                     );
-                    let worker =
-                        config.handler_timeout.into_iter().fold(worker, Worker::handler_timeout);
+                    if let Some(timeout) = config.handler_timeout {
+                        worker = worker.handler_timeout(timeout);
+                    }
                     let worker = consumer.limits.apply(worker, source);
-                    let ((_stop, stopped), (unfinished, finished)) =
-                        (oneshot::channel(), oneshot::channel());
+                    let (_stop, stopped) = oneshot::channel();
+                    let (unfinished, finished) = oneshot::channel();
                     let running =
                         Running { forward, limits: consumer.limits.clone(), _stop, finished };
+                    // This drops the replaced worker's `_stop`, which tells that worker to stop.
                     let replaced = self.running.insert(key, running).map(|it| it.finished);
                     self.tasks.spawn(async move {
+                        // Dropped when this task ends, which closes `finished`.
                         let _unfinished = unfinished;
-                        // Otherwise lowering a limit would add both limits together for a while.
+                        // Wait for the replaced worker's handlers. If both workers ran at once,
+                        // the app would get the sum of the old and the new limit.
                         if let Some(replaced) = replaced {
                             let _ = replaced.await;
                         }

@@ -5,18 +5,19 @@ use http::Method;
 use strsim::{normalized_damerau_levenshtein, osa_distance};
 
 const PREFIX: &str = "webhooks";
-/// These two bound the work and the log line that a stranger's path can cause.
+// Anyone can send any path, so these limits bound the log line's length and the comparison work.
 const MAX_SEGMENTS: usize = 8;
 const MAX_COMPARED_BYTES: usize = 256;
 
-/// An alert on an increase would miss the first wrong path, unless its counter was there at 0.
+/// Exports the source's counter at 0, or an alert on its increase would miss the first wrong path.
 pub(super) fn start_counting(source: &str) {
     counter(source).increment(0);
 }
 
 pub(super) fn report(method: &Method, path: &str, sources: &[&str]) {
     let words = words(path);
-    // Health checks and crawlers ask for all sorts of pages, and no delivery is lost by those.
+    // Ignore health checks and crawlers: a request is not a lost delivery if it is not a POST and
+    // its path resembles neither the prefix nor a source.
     if method != Method::POST && !words.iter().any(|word| is_known(word, sources)) {
         return;
     }
@@ -38,7 +39,7 @@ fn counter(source: &str) -> metrics::Counter {
     )
 }
 
-/// The runs of characters that a source's name can have, in lower case.
+/// Splits `path` into lower-case words, at each character that a source's name cannot contain.
 fn words(path: &str) -> Vec<String> {
     let start = &path[..path.floor_char_boundary(MAX_COMPARED_BYTES)];
     let decoded = percent_encoding::percent_decode_str(start).decode_utf8_lossy();
@@ -46,11 +47,11 @@ fn words(path: &str) -> Vec<String> {
     words.filter(|word| !word.is_empty()).map(str::to_ascii_lowercase).collect()
 }
 
-/// The source whose name is most like one of the words. Of equals, the earlier word wins.
+/// The source whose name is most like one of the words. On a tie, the earlier word wins.
 fn nearest<'a>(words: &[String], sources: &[&'a str]) -> Option<&'a str> {
     let mut names = words.to_vec();
-    // What follows the prefix comes first. The prefix itself must not be taken for the name of a
-    // source such as `hooks`, unless it is alone.
+    // Compare the words after the prefix first, so that they win ties. Leave out the prefix itself
+    // unless it is the only word, or it would match a source with a name such as `hooks`.
     if let Some(prefix) = words.iter().position(|word| is_like(word, PREFIX) || word == "hooks")
         && words.len() > 1
     {
@@ -70,7 +71,8 @@ fn nearest<'a>(words: &[String], sources: &[&'a str]) -> Option<&'a str> {
     Some(nearest)
 }
 
-/// From 0 to 1. A word that holds the whole name is at least half alike.
+/// Scores how similar `word` is to `source`, from 0 to 1. A word that contains the source's whole
+/// name scores at least 0.5.
 fn likeness(word: &str, source: &str) -> f64 {
     // Only the slash after the prefix is missing.
     if word.strip_prefix(PREFIX) == Some(source) {
@@ -80,8 +82,10 @@ fn likeness(word: &str, source: &str) -> f64 {
     if word.contains(source) { (1.0 + likeness) / 2.0 } else { likeness }
 }
 
-/// The path with `*` for each segment that may be a token. Those that stay are misspellings of a
-/// name that we know, and short words before the source's name, where no token is put.
+/// Replaces each segment that may be a secret token with `*`, so that the path can be logged.
+///
+/// A segment is kept if it resembles the prefix or a source's name. A short lower-case word before
+/// the source's name is kept too, because tokens are not put there.
 fn without_tokens(path: &str, sources: &[&str]) -> String {
     let mut shown = Vec::new();
     let mut is_after_source = false;
@@ -104,7 +108,7 @@ fn is_known(text: &str, sources: &[&str]) -> bool {
     is_like(text, PREFIX) || sources.iter().any(|source| is_like(text, source))
 }
 
-/// Whether at most two slips of the keyboard, and case, set `text` apart from `name`.
+/// Whether `text` is within two edits of `name`, ignoring case.
 fn is_like(text: &str, name: &str) -> bool {
     text.len() <= name.len() + 8
         && osa_distance(&text.to_ascii_lowercase(), &name.to_ascii_lowercase()) <= 2

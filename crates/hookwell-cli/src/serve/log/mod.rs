@@ -1,4 +1,4 @@
-//! The log, which a thread of its own writes so that a slow reader cannot stop intake.
+//! Logging. A dedicated thread writes to stderr, so that a slow log reader cannot block intake.
 
 mod queue;
 
@@ -18,7 +18,8 @@ pub(super) struct Log(Arc<Queue>);
 impl Log {
     pub(super) fn start(level: LevelFilter, format: &str) -> io::Result<Self> {
         let queue = Arc::<Queue>::default();
-        // Below `warn`, other crates log URLs and statements.
+        // Other crates are limited to `warn`, because at more verbose levels they log URLs and
+        // database statements, which may hold secrets.
         let filter = tracing_subscriber::filter::Targets::new()
             .with_target("hookwell", level)
             .with_default(level.min(LevelFilter::WARN));
@@ -51,7 +52,7 @@ fn write_lines(queue: &Queue) {
         if write_to_stderr(&line).is_err() {
             queue.count_dropped();
         } else if let Some(dropped) = queue.take_dropped() {
-            // An error, so that no level hides the gap.
+            // Logged as an error, so that the gap is reported even with `--log error`.
             tracing::error!(dropped, "log lines were dropped, because they could not be written");
         }
         queue.release(&line);

@@ -1,15 +1,15 @@
-//! Lines that wait to be written. Adding one never waits for the reader.
+//! A bounded queue of log lines. When it is full, new lines are dropped, so logging never blocks.
 
 use std::collections::VecDeque;
 use std::io;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-/// Several thousand lines.
+/// The queue's capacity, which is enough for several thousand lines.
 const MAX_BYTES: usize = 1 << 20;
-/// At exit, a reader that takes no line for this long is taken to have stopped.
+/// At exit, flushing gives up if no line has been written for this long.
 const EXIT_SILENCE: Duration = Duration::from_secs(2);
-/// At exit, how long a reader that keeps taking lines is waited for.
+/// At exit, flushing gives up after this long, even if lines are still being written.
 const EXIT_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(in crate::serve) fn dropped_lines() -> metrics::Counter {
@@ -26,11 +26,11 @@ pub(super) struct Queue {
 #[derive(Default)]
 struct State {
     lines: VecDeque<Vec<u8>>,
-    /// Of `lines`, and of the line that is being written.
+    /// The total size of `lines` and of the line that is being written.
     bytes: usize,
-    /// Stays set until half the queue is free, so that the report of the gap finds room.
+    /// Stays set until half the queue is free, so that the line that reports dropped lines fits.
     is_full: bool,
-    /// Since the last report.
+    /// How many lines were dropped since the last report.
     dropped: u64,
 }
 
@@ -47,7 +47,8 @@ impl Queue {
         self.added.notify_one();
     }
 
-    /// Waits for a line. It takes up room until it is given to [`release`](Self::release).
+    /// Waits for the next line. The line counts against the capacity until it is passed to
+    /// [`release`](Self::release).
     pub(super) fn next(&self) -> Vec<u8> {
         let mut state = self.state();
         loop {
@@ -70,7 +71,8 @@ impl Queue {
         dropped_lines().increment(1);
     }
 
-    /// How many lines were dropped, if any were and there is room to say so.
+    /// Returns and resets the count of dropped lines. Returns `None` if the count is zero, or if
+    /// the queue is full, because the report would then be dropped too.
     pub(super) fn take_dropped(&self) -> Option<u64> {
         let mut state = self.state();
         (state.dropped > 0 && !state.is_full).then(|| std::mem::take(&mut state.dropped))

@@ -6,18 +6,19 @@ use std::time::Duration;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};
 
-/// Google's load balancer reuses an idle connection for 600 s, and answers 502 if the server closes
-/// one just as it does so.
+/// Longer than the 600 s for which Google's load balancer keeps an idle connection. The balancer
+/// answers 502 if the server closes a connection just as the balancer reuses it.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(620);
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Phase {
-    /// No request is in hand. Part of a request's headers, or an answer that the peer does not
-    /// read, leaves a connection idle, so neither can be used to keep a place.
+    /// No request is being processed. A connection also counts as idle while its headers are
+    /// incomplete or its answer is unread, so a peer cannot keep it open by stalling at either.
     Idle { since: Instant },
     /// A receiver is waiting for more of a body.
     Uploading { began: Instant, silent_since: Instant },
-    /// The next step is ours, such as a write to the store.
+    /// The server is working on the request, for example writing to the store. The connection is
+    /// never closed to make room or for idleness in this phase.
     Answering { began: Instant },
 }
 
@@ -28,7 +29,8 @@ pub(super) struct Connection {
 
 struct State {
     phase: Phase,
-    /// The phase in which it was chosen to close. The choice lapses when the phase changes.
+    /// The phase in which the connection was chosen for closing. It stays open if its phase has
+    /// changed since.
     chosen_in: Option<Phase>,
 }
 
@@ -64,7 +66,7 @@ impl Connection {
         self.state().phase = Phase::Idle { since: Instant::now() };
     }
 
-    /// Makes [`should_close`](Self::should_close) return, unless the peer moves on first.
+    /// Makes [`should_close`](Self::should_close) return, if the connection is still in `phase`.
     pub(super) fn close_if_still(&self, phase: Phase) {
         self.state().chosen_in = Some(phase);
         self.asked_to_close.notify_one();

@@ -30,7 +30,7 @@ pub(super) use self::upload::Upload;
 
 /// Long enough for any request that has begun to get its answer.
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(10);
-/// How many connections may wait to be accepted. The kernel ignores further ones, and their
+/// How many connections may wait to be accepted. The kernel ignores further connections, and their
 /// senders try again only after a second or more.
 const BACKLOG: u32 = 4096;
 
@@ -49,7 +49,8 @@ pub(super) async fn run<F: Future<Output = Response<Bytes>> + Send + 'static>(
     stop: impl Future,
 ) {
     let mut http = http1::Builder::new();
-    // `Connection` times idleness, because hyper's timer misses a peer that reads no answer.
+    // hyper's header time-out is off because it does not cover a peer that never reads its answer.
+    // `Connection::should_close` enforces the idle time-out instead.
     http.header_read_timeout(None).max_buf_size(64 << 10);
     let graceful = GracefulShutdown::new();
     let mut stop = pin!(stop);
@@ -71,7 +72,8 @@ pub(super) async fn run<F: Future<Output = Response<Bytes>> + Send + 'static>(
         });
         let serving = graceful.watch(http.serve_connection(TokioIo::new(stream), service));
         tokio::spawn(async move {
-            // Biased, so that a request that has just arrived saves its connection from closing.
+            // `serving` is polled first, so that a request that has just arrived changes the
+            // connection's phase before `should_close` checks it.
             tokio::select! {
                 biased;
                 _ = serving => {}
@@ -104,7 +106,7 @@ async fn accept(listener: &TcpListener, connections: &Connections) -> TcpStream 
                     connections.lower_cap();
                     connections.make_room().await;
                 }
-                // The cause may last, and then `accept` fails again at once.
+                // Without a pause, this loop would spin for as long as the error persists.
                 sleep(Duration::from_millis(100)).await;
             }
         }

@@ -9,14 +9,17 @@ use tokio::time::{Instant, timeout};
 
 use super::connection::{Connection, Phase};
 
-/// A connection is not closed sooner, because its request may be on the way or its answer unsent.
+/// How long a connection must be idle before it may be closed to make room. Until then, its request
+/// may still be on the way, or its answer not yet sent.
 const IDLE_GRACE: Duration = Duration::from_millis(250);
-/// A full table takes in one tableful of connections in each grace, so a small one needs a shorter
-/// grace. With this much for each place, any table gets through a full backlog in about 2 s.
-const IDLE_GRACE_FOR_PLACE: Duration = Duration::from_micros(500);
-/// An upload is not closed sooner, so that honest ones in a burst do not displace each other.
+/// The idle grace is at most this much times the cap. A full table can replace each connection only
+/// once per grace, so a small table needs a shorter grace. With this value, a table of any size
+/// accepts a full listen backlog in about 2 s.
+const IDLE_GRACE_PER_CONNECTION: Duration = Duration::from_micros(500);
+/// How old a request must be before its upload may be closed to make room. Without this grace,
+/// legitimate uploads in a burst would displace each other.
 const UPLOAD_GRACE: Duration = Duration::from_secs(1);
-/// How long the cap stays lowered after files ran out.
+/// How long the cap stays lowered after the process ran out of file descriptors.
 const LOWERED_FOR: Duration = Duration::from_secs(10);
 const WARNING_INTERVAL: Duration = Duration::from_mins(1);
 
@@ -52,8 +55,10 @@ impl Connections {
         self.table().cap = cap;
     }
 
-    /// For when files ran out below the cap. Closing one connection would let the next in, but
-    /// leave no file for the store or a forward, so a quarter of the places go for a while.
+    /// Lowers the cap to three quarters of the open connections, for [`LOWERED_FOR`].
+    ///
+    /// Called when file descriptors run out below the cap. Closing just one connection would let
+    /// the next connection in, but leave no descriptor for the store or a forward.
     pub(super) fn lower_cap(&self) {
         let mut table = self.table();
         table.lowered = Some(((table.open.len() * 3 / 4).max(1), Instant::now()));
@@ -62,7 +67,7 @@ impl Connections {
     /// Closes connections until one more fits, and waits while none may be closed.
     pub(super) async fn make_room(&self) {
         while self.table().close_one_if_full() {
-            // With a time-out, because a connection also becomes closable by outlasting its grace.
+            // Check again after a time-out, because nothing notifies when a grace ends.
             let _ = timeout(Duration::from_millis(5), self.one_closed.notified()).await;
         }
     }
@@ -89,6 +94,7 @@ impl Drop for Place {
 }
 
 impl Table {
+    /// If the table is full, asks one connection to close, provided that any may be closed.
     /// Returns whether the table is full.
     fn close_one_if_full(&mut self) -> bool {
         let cap = match self.lowered {
@@ -114,7 +120,7 @@ impl Table {
     /// The connection that has been idle longest, or else the upload that has been silent longest.
     fn choose(&self) -> Option<Candidate<'_>> {
         let now = Instant::now();
-        let idle_grace = IDLE_GRACE.min(IDLE_GRACE_FOR_PLACE * self.cap as u32);
+        let idle_grace = IDLE_GRACE.min(IDLE_GRACE_PER_CONNECTION * self.cap as u32);
         let mut idle = Vec::new();
         let mut uploads = Vec::new();
         for connection in self.open.values() {
@@ -127,8 +133,9 @@ impl Table {
                 Phase::Uploading { .. } | Phase::Answering { .. } => {}
             }
         }
-        // While every idle connection is within its grace, waiting for one spares the uploads. But
-        // if uploads hold most places, the few others would let too few senders through.
+        // If every idle connection is still within its grace, prefer waiting for a grace to end
+        // over closing an upload. The exception is when slow uploads make up most of the table:
+        // replacing only the few other connections would admit new senders too slowly.
         let uploads_crowd_out = uploads.len() > self.open.len() / 2 || idle.is_empty();
         match idle.into_iter().min_by_key(|idle| idle.since) {
             Some(oldest) if now >= oldest.since + idle_grace => Some(oldest),

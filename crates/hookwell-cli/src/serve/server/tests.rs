@@ -1,4 +1,4 @@
-//! What takes too long to wait for, on a clock that the test moves.
+//! Tests of time-outs that are too long to wait for, run on Tokio's paused clock.
 
 use std::future::{pending, ready};
 
@@ -35,7 +35,7 @@ async fn an_idle_connection_outlasts_600_seconds_and_then_closes() {
 async fn a_connection_that_is_being_answered_is_never_closed() {
     let connections = Connections::new(1);
     let place = connections.add();
-    // Its request arrives just after it was chosen.
+    // A request arrives just after the connection was chosen for closing.
     place.connection.close_if_still(place.connection.phase());
     place.connection.begin_request();
     tokio::select! {

@@ -7,7 +7,8 @@ use hyper::body::{Body, Frame, Incoming, SizeHint};
 
 use super::connection::Connection;
 
-/// A request's body, which tells its connection when the reader is waiting for the peer.
+/// A request body that marks its [`Connection`] as uploading while a read waits for the peer, so
+/// that a stalled upload can be closed to make room.
 pub(in crate::serve) struct Upload {
     body: Incoming,
     connection: Arc<Connection>,
