@@ -1,4 +1,5 @@
-//! What an inbox records about itself for operators, as the names of [figures](Figure).
+//! The statistics that an inbox records for operators: key use and traffic. Each is stored as a
+//! [figure](Figure), whose name is an [`Activity`] in JSON.
 
 use std::time::Duration;
 
@@ -16,9 +17,9 @@ pub(crate) struct KeyName {
 }
 
 impl KeyName {
-    /// The parts are cut, so that the name fits a store's index even if JSON escapes every byte.
+    /// Truncates each part, so that the name fits a store's index even if JSON escapes every byte.
     pub(crate) fn new(source: &str, tenant: Option<&str>, fingerprint: &str) -> Self {
-        let cut = |text, bytes| crate::text::truncated(text, bytes).to_owned();
+        let truncated = |text, bytes| crate::text::truncated(text, bytes).to_owned();
         Self {
             source: truncated(source, 128),
             tenant: tenant.map(|name| truncated(name, 128)),
@@ -33,7 +34,7 @@ impl KeyName {
 pub(crate) enum Activity {
     /// The arrival of the latest delivery that the key verified, in seconds since 1970.
     KeyVerified(KeyName),
-    /// When a running receiver last had the key, likewise.
+    /// When a running receiver last had the key, in seconds since 1970.
     KeyLoaded(KeyName),
     /// How often something happened to a source in the `seconds` from `start`.
     Tally { source: String, what: Tallied, start: i64, seconds: u32 },
@@ -77,7 +78,8 @@ impl Activity {
         Figure::new(self.kind(), name, value, lifetime)
     }
 
-    /// `None` for a figure that only a later release knows.
+    /// Parses a figure's stored name. Returns `None` for an unknown name, which a later release may
+    /// have written.
     pub(crate) fn from_name(name: &str) -> Option<Self> {
         serde_json::from_str(name).ok()
     }

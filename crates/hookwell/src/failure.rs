@@ -17,14 +17,18 @@ pub struct Failure {
     pub(crate) next: Next,
 }
 
+/// When the job of a failed attempt runs again.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Next {
-    /// By the backoff, but no sooner than this.
+    /// After the backoff's delay, but no sooner than this.
     BackOff(Duration),
-    /// By the backoff. Other events of the source would fail too.
+    /// After the backoff's delay. The source's other events would fail too, so they are throttled.
     Unreachable,
+    /// After exactly this delay.
     After(Duration),
+    /// After this delay, without using up an attempt.
     Snooze(Duration),
+    /// Never: the job is dead.
     Never,
 }
 
@@ -53,7 +57,7 @@ impl Failure {
         Self { error: error.into(), next: Next::Unreachable }
     }
 
-    /// The result of a handler that speaks HTTP: only a 2xx is success.
+    /// Turns an HTTP response into a handler's result. Only a 2xx is success.
     ///
     /// Any other status is retried, since a 404 or a 422 may be gone with the next deploy. A
     /// `Retry-After`, in seconds or as a date, can lengthen the delay, up to an hour.
@@ -80,7 +84,7 @@ fn asked_delay(headers: &HeaderMap) -> Option<Duration> {
     date(RETRY_AFTER)?.duration_since(date(DATE).unwrap_or_else(SystemTime::now)).ok()
 }
 
-// This is why `Failure` cannot implement `Error` itself.
+// `Failure` cannot implement `Error`, because this impl would then overlap `From<T> for T`.
 impl<E: Into<BoxError>> From<E> for Failure {
     fn from(error: E) -> Self {
         Self { error: error.into(), next: Next::BackOff(Duration::ZERO) }

@@ -1,4 +1,7 @@
-//! Every metric. A label is the name of a source or a consumer, or a fixed word, and never a sender's text.
+//! Every metric.
+//!
+//! A label is the name of a source or a consumer, or a fixed word. It is never text from a request,
+//! which would let anyone create an unbounded number of series.
 
 use std::time::Duration;
 
@@ -12,7 +15,8 @@ fn requests(source: &str, outcome: &'static str, reason: &'static str) -> Counte
     counter!("hookwell_requests_total", "source" => source.to_owned(), "outcome" => outcome, "reason" => reason)
 }
 
-/// An alert on an increase would miss the first of a kind, unless its counter was there at 0.
+/// Registers a source's counters at 0. If a counter first appeared with the value 1, an alert on
+/// its increase would miss that first request.
 pub(crate) fn expect_requests(source: &str) {
     requests(source, "stored", "none").increment(0);
     for kind in RejectionKind::VARIANTS {
@@ -37,9 +41,9 @@ pub(crate) fn answer(source: &str, outcome: &'static str, reason: &'static str, 
 #[derive(Clone, Copy)]
 pub(crate) enum RefusalOutcome {
     Kept,
-    /// It never reached the store.
+    /// The refusal never reached the store.
     Dropped,
-    /// Newer ones took its room.
+    /// The refusal was removed to make room for newer refusals.
     PushedOut,
     Admitted,
 }
@@ -64,8 +68,11 @@ pub(crate) fn kept_refusals(source: &str, counts: &RefusalCounts) {
 
 /// The consumer without a name has no label.
 fn queue_labels(source: &str, consumer: Option<&str>) -> Vec<Label> {
-    let consumer = consumer.map(|name| Label::new("consumer", name.to_owned()));
-    [Label::new("source", source.to_owned())].into_iter().chain(consumer).collect()
+    let mut labels = vec![Label::new("source", source.to_owned())];
+    if let Some(name) = consumer {
+        labels.push(Label::new("consumer", name.to_owned()));
+    }
+    labels
 }
 
 pub(crate) fn attempt(event: &Event, outcome: &'static str, took: Duration) {

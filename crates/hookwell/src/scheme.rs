@@ -1,6 +1,6 @@
 //! Senders described as data. One description both verifies and signs.
 //!
-//! The presets in [`senders`](crate::senders) are such descriptions, and so can yours be:
+//! The presets in [`senders`](crate::senders) are such descriptions. To write your own:
 //!
 //! ```
 //! use hookwell::scheme::{Scheme, SignatureHeader};
@@ -25,7 +25,8 @@ pub use crate::sender::Sender;
 pub use crate::sender::{Download, FetchedKeys};
 use crate::verify::{Delivery, Profile, Rejection, Verdict, Verifier};
 
-// This joins verifying and diagnosis, so that the first does not depend on the second.
+// This impl calls both `sender` and `diagnosis`. It is here so that `sender` does not depend on
+// `diagnosis`, which depends on `sender`.
 impl Verifier for Sender {
     fn verify(&self, delivery: &Delivery<'_>) -> Result<Verdict, Rejection> {
         let verdict = self.verdict(delivery);

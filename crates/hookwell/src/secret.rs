@@ -1,4 +1,4 @@
-//! Secrets as files, shells and clipboards leave them.
+//! Cleaning up configured secrets, and comparing secrets in constant time.
 
 use std::fmt;
 
@@ -7,7 +7,10 @@ use subtle::{Choice, ConstantTimeEq};
 
 use crate::SecretProblem;
 
-/// Trims what an editor adds around a secret, and refuses what could only ever fail to match.
+/// Trims whitespace and zero-width characters from around a secret.
+///
+/// Fails if the rest is empty, contains a control or zero-width character, or is in quotes. Such a
+/// secret was almost certainly copied wrongly, and would never match the sender's.
 pub fn clean(secret: &str) -> Result<&str, SecretProblem> {
     let secret = secret.trim_matches(|c: char| c.is_whitespace() || is_zero_width(c));
     if secret.is_empty() {
@@ -21,7 +24,7 @@ pub fn clean(secret: &str) -> Result<&str, SecretProblem> {
     }
 }
 
-/// A byte order mark, or what a copy from a web page picks up.
+/// Whether `c` is a byte order mark, or an invisible character that is often copied from web pages.
 fn is_zero_width(c: char) -> bool {
     matches!(c, '\u{feff}' | '\u{200b}'..='\u{200f}' | '\u{2060}')
 }

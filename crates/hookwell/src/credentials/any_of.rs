@@ -25,7 +25,7 @@ use crate::verify::{Rejection, RejectionKind};
 pub struct AnyOf(Arc<ArcSwap<Vec<Arc<dyn Credentials>>>>);
 
 impl AnyOf {
-    /// A list of one.
+    /// A list that accepts only `first`, until more are added.
     pub fn new(first: impl Credentials) -> Self {
         Self(Arc::new(ArcSwap::from_pointee(vec![Arc::new(first)])))
     }
@@ -37,13 +37,13 @@ impl AnyOf {
         self
     }
 
-    /// Accepts these too, from now on.
+    /// Also accepts `other` from now on, in every clone.
     pub fn add(&self, other: impl Credentials) {
         let other: Arc<dyn Credentials> = Arc::new(other);
         self.0.rcu(|list| list.iter().chain([&other]).cloned().collect::<Vec<_>>());
     }
 
-    /// Accepts only these, from now on.
+    /// Accepts nothing but `only` from now on, in every clone.
     pub fn replace(&self, only: impl Credentials) {
         self.0.store(Arc::new(vec![Arc::new(only)]));
     }
@@ -52,10 +52,12 @@ impl AnyOf {
 #[async_trait]
 impl Credentials for AnyOf {
     async fn check(&self, headers: &HeaderMap, now: Timestamp) -> Result<(), Rejection> {
-        let (mut kind, mut details) = (RejectionKind::Credentials, Vec::new());
+        let mut kind = RejectionKind::Credentials;
+        let mut details = Vec::new();
         for credentials in self.0.load_full().iter() {
             let Err(rejection) = credentials.check(headers, now).await else { return Ok(()) };
-            // Those that could not be checked might have been right.
+            // Credentials that could not be checked might have been right. Report their kind of
+            // rejection, because a 401 would make the sender give up on a genuine delivery.
             if rejection.kind() != RejectionKind::Credentials {
                 kind = rejection.kind();
             }

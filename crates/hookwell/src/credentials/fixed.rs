@@ -12,6 +12,9 @@ use crate::verify::{Rejection, RejectionKind};
 use crate::{SetupError, Timestamp};
 
 /// HTTP Basic: a user and a password.
+///
+/// Clones share nothing. To rotate the credentials of a running receiver, use
+/// [`AnyOf`](super::AnyOf).
 #[derive(Clone, Debug)]
 pub struct Basic(Expected);
 
@@ -39,6 +42,8 @@ impl Credentials for Basic {
 }
 
 /// A bearer token that never changes.
+///
+/// Clones share nothing. To rotate the token of a running receiver, use [`AnyOf`](super::AnyOf).
 #[derive(Clone, Debug)]
 pub struct Bearer(Expected);
 
@@ -67,6 +72,8 @@ impl Credentials for Bearer {
 }
 
 /// Custom headers, all of which must match.
+///
+/// Clones share nothing. To rotate the values of a running receiver, use [`AnyOf`](super::AnyOf).
 #[derive(Clone, Debug)]
 pub struct Headers(Vec<(HeaderName, Expected)>);
 
@@ -78,7 +85,7 @@ impl Headers {
 
     /// Requires this header too.
     pub fn and(mut self, name: &str, value: impl AsRef<str>) -> Result<Self, SetupError> {
-        // Not quoted, in case the name and the value were swapped.
+        // The errors do not quote the name, which is the secret if the arguments were swapped.
         let wrong = |why: &str| SetupError::Credentials(why.to_owned());
         let name: HeaderName =
             name.trim().parse().map_err(|_| wrong("a header's name is not valid"))?;
@@ -93,7 +100,7 @@ impl Headers {
 #[async_trait]
 impl Credentials for Headers {
     async fn check(&self, headers: &HeaderMap, _: Timestamp) -> Result<(), Rejection> {
-        // No early exit, which would show that the first header is right.
+        // Compare every header. With an early exit, the timing would reveal which headers match.
         let all = self.0.iter().fold(Choice::from(1), |all, (name, expected)| {
             all & expected.matches(headers.get(name).map_or(&[], |value| value.as_bytes()))
         });

@@ -1,7 +1,7 @@
 //! A sender's sign-in, checked before the body is read.
 //!
-//! Credentials come on top of the signature. Their headers are never stored or logged. For OAuth
-//! tokens, see the crate `hookwell-oauth`.
+//! Credentials are checked in addition to the signature. Their headers are never stored or logged.
+//! For OAuth tokens, see the crate `hookwell-oauth`.
 
 mod any_of;
 mod fixed;
@@ -17,23 +17,26 @@ use crate::Timestamp;
 pub use crate::secret::clean as clean_secret;
 use crate::verify::Rejection;
 
-/// A way for a sender to sign in. Give one to [`Receiver::credentials`](crate::Receiver::credentials).
+/// A way for a sender to sign in. Pass it to
+/// [`Receiver::credentials`](crate::Receiver::credentials).
 #[async_trait]
 pub trait Credentials: Send + Sync + 'static {
     /// Checks a request's headers, in constant time where a secret is compared.
     ///
-    /// Reject with [`Credentials`](crate::verify::RejectionKind::Credentials) only if they are
-    /// known to be wrong: that is a 401, on which senders give up. If they cannot be checked just
-    /// now, reject with [`Unavailable`](crate::verify::RejectionKind::Unavailable).
+    /// Reject with [`Credentials`](crate::verify::RejectionKind::Credentials) only if the
+    /// credentials are known to be wrong, because the answer is then a 401 and senders give up. If
+    /// they cannot be checked just now, reject with
+    /// [`Unavailable`](crate::verify::RejectionKind::Unavailable).
     async fn check(&self, headers: &HeaderMap, now: Timestamp) -> Result<(), Rejection>;
 
-    /// Whether this header carries a secret. `Authorization` and cookies always count as one.
+    /// Whether this header carries a secret. `Authorization` and cookies are always treated as
+    /// secret.
     fn is_secret(&self, _header: &HeaderName) -> bool {
         false
     }
 
-    /// What a 401 for these credentials gives in `WWW-Authenticate`. Some senders, Twilio among
-    /// them, send their password only when they are asked for it this way.
+    /// The `WWW-Authenticate` values of a 401 for these credentials. Some senders, Twilio among
+    /// them, send their password only after such a challenge.
     fn challenges(&self) -> Vec<HeaderValue> {
         Vec::new()
     }

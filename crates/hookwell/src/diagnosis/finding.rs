@@ -4,17 +4,17 @@ use std::fmt;
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Finding {
-    /// It was signed with the secret's text, where the key is what that decodes to.
+    /// The request was signed with the secret's text, but this sender's key is the decoded secret.
     KeyUsedAsText,
-    /// It was signed with what the secret decodes to, where the key is its text.
+    /// The request was signed with the decoded secret, but this sender's key is the secret's text.
     KeyDecoded,
-    /// It was signed with the secret less its `whsec_`.
+    /// The request was signed with the secret without its `whsec_` prefix.
     KeyWithoutPrefix,
-    /// It was signed with quotes around the secret.
+    /// The request was signed with quotes around the secret.
     KeyInQuotes,
-    /// It was signed with a newline after the secret.
+    /// The request was signed with a newline after the secret.
     KeyWithNewline,
-    /// It was signed with a key that has expired.
+    /// The request was signed with a key that has expired.
     KeyExpired,
     /// A newline was added to the body after it was signed.
     NewlineAdded,
@@ -28,17 +28,18 @@ pub enum Finding {
     SignedInflated,
     /// The body was signed as it was sent, and the description says that it is signed inflated.
     SignedCompressed,
-    /// It was signed for this URL, which is given without its query.
+    /// The request was signed for this URL, which is given without its query.
     OtherUrl(String),
-    /// It has the signature header of these presets.
+    /// The request has the signature header of these presets.
     OtherSender(Vec<String>),
-    /// The signature is right and its time is not. This says by how much.
+    /// The signature is valid, but the signed time is outside the window. The text says how far.
     ClockSkew(String),
 }
 
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (key, raw) = ("it was signed with", "verify the raw bytes as they arrived");
+        let key = "it was signed with";
+        let raw = "verify the raw bytes as they arrived";
         match self {
             Self::KeyUsedAsText => {
                 write!(f, "{key} the secret used as text, but this sender's key is decoded first")

@@ -1,4 +1,6 @@
-//! Why a signature failed. Each guess is tried against the signature, and none admits a request.
+//! Finds out why a signature failed, by checking whether it matches under each common mistake.
+//!
+//! A match only produces a [`Finding`]. The request stays refused.
 
 mod finding;
 
@@ -15,14 +17,14 @@ use crate::senders;
 use crate::text::loggable;
 use crate::verify::{Delivery, RejectionKind, json};
 
-/// Each guess hashes the body again.
+/// The largest body that is diagnosed. The limit bounds the cost, since each guess hashes the body.
 const MAX_BODY: usize = 1 << 20;
 
 impl Sender {
     /// Tries the usual mistakes on a request that fails, and names the one that fits.
     ///
-    /// Bodies over 1 MiB are not tried. A receiver does this for each kept refusal. At debug level it
-    /// also logs it for every refusal of up to 64 KiB.
+    /// Bodies over 1 MiB are not tried. A receiver diagnoses each kept refusal. At debug level it
+    /// also logs findings for refusals of up to 64 KiB, within a tenth of one thread's time.
     pub fn diagnose(&self, delivery: &Delivery<'_>) -> Option<Finding> {
         let rejection = self.authenticate(delivery).err()?;
         match rejection.kind() {
@@ -35,7 +37,10 @@ impl Sender {
         }
     }
 
-    /// Anyone can make a signature fail, so this takes at most a tenth of one thread's time.
+    /// Diagnoses a failed delivery and logs the result at debug level.
+    ///
+    /// Anyone can make a signature fail, so the cost is capped at a tenth of one thread's time:
+    /// after each diagnosis, calls do nothing for nine times as long as the diagnosis took.
     pub(crate) fn log_finding(&self, delivery: &Delivery<'_>) {
         let began = Instant::now();
         let Ok(mut next) = self.0.next_diagnosis.try_lock() else { return };
@@ -65,8 +70,8 @@ impl Sender {
         (!names.is_empty()).then_some(Finding::OtherSender(names))
     }
 
-    /// Tries the mistakes on the body that should be signed, and then, if it came compressed, the
-    /// signature on its other form.
+    /// Tries the mistakes on the form of the body that the description says is signed. If the body
+    /// came compressed, also checks whether the other form, compressed or inflated, was signed.
     fn try_both_bodies(&self, sent: &Delivery<'_>) -> Option<Finding> {
         let Ok(Some(inflated)) = sent.inflated_if_declared(MAX_BODY) else {
             return self.try_mistakes(sent);
@@ -81,16 +86,20 @@ impl Sender {
     }
 
     fn try_mistakes(&self, delivery: &Delivery<'_>) -> Option<Finding> {
-        let (scheme, view, keys) = (self.scheme(), self.view(delivery), self.keys());
+        let scheme = self.scheme();
+        let view = self.view(delivery);
+        let keys = self.keys();
         let claimed = self.claimed(delivery, &view).ok()?;
-        let (tags, sent) = (&claimed.offered.tags, claimed.values(claimed.urls.first()?));
+        let tags = &claimed.offered.tags;
+        let sent = claimed.values(claimed.urls.first()?);
         let signer = |values: Values<'_>| {
             let message = scheme.pieces(&view, values).ok()?;
             keys.iter().find(|key| key.signed(&message, tags))
         };
         let fits = |values: Values<'_>| signer(values).is_some();
         if let Some(key) = signer(sent) {
-            // With a live key, it failed what the description requires, and its rejection says so.
+            // The signature matches as sent. If the key is live, the request must have failed the
+            // description's `requires`, which its rejection already explains.
             return (!key.is_live(delivery.checked_at())).then_some(Finding::KeyExpired);
         }
         let message = scheme.pieces(&view, sent).ok()?;
@@ -106,7 +115,7 @@ impl Sender {
         }
         let url =
             other_urls(sent.url, delivery).into_iter().find(|url| fits(Values { url, ..sent }))?;
-        // A query may hold a token.
+        // Findings are logged and stored, so leave out the query, which may hold a token.
         Some(Finding::OtherUrl(match url.split_once('?') {
             Some((start, _)) => format!("{start}?..."),
             None => url,
@@ -114,7 +123,8 @@ impl Sender {
     }
 }
 
-/// The HMAC keys that a signer might make of this secret. They explain, and never admit.
+/// The wrong HMAC keys that a signer might derive from this secret. They must only be used to
+/// explain a failure, and never to verify a request.
 fn mistaken_keys(scheme: &Scheme, secret: &str) -> Vec<(Finding, Material)> {
     let bare = secret.strip_prefix("whsec_").unwrap_or(secret);
     let is_text = scheme.key_encoding == KeyEncoding::Text;
@@ -149,13 +159,14 @@ fn earlier_bodies(body: &[u8]) -> impl Iterator<Item = (Finding, Vec<u8>)> {
     added.chain(cut).chain(converted).chain(rewritten)
 }
 
-/// What a proxy or a slip makes of a URL: another scheme, host, port, last slash or query.
+/// Variants of `url` that a proxy or a mistake in the settings could produce: with another scheme,
+/// host, port, path, trailing slash or query.
 fn other_urls(url: &str, delivery: &Delivery<'_>) -> Vec<String> {
     let Some(uri) = url.parse::<Uri>().ok().filter(|uri| uri.host().is_some()) else {
         return Vec::new();
     };
-    let (authority, host) =
-        (uri.authority().map_or("", |it| it.as_str()), uri.host().unwrap_or_default());
+    let authority = uri.authority().map_or("", |it| it.as_str());
+    let host = uri.host().unwrap_or_default();
     let mut hosts = vec![authority.to_owned(), host.to_owned(), format!("{host}:443")];
     hosts.push(host.strip_prefix("www.").map_or_else(|| format!("www.{host}"), str::to_owned));
     let seen = ["host", "x-forwarded-host"].map(|name| delivery.headers().get(name)?.to_str().ok());

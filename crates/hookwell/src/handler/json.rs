@@ -7,8 +7,9 @@ use crate::verify::json::without_byte_order_mark;
 
 /// The event's body, parsed.
 ///
-/// A body that does not fit fails the attempt, and is retried, since the next deploy may accept it.
-/// The error names the field and quotes no value, because errors are logged.
+/// If the body does not deserialize as `T`, the attempt fails and the event is retried, since the
+/// next deploy may accept it. The error names the field and quotes no value, because errors are
+/// logged.
 #[derive(Clone, Copy, Debug)]
 pub struct Json<T>(pub T);
 
@@ -33,11 +34,14 @@ fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, String> {
             _ => not_json(error.inner()),
         }
     })?;
-    parser.end().map_err(|error| not_json(&error)).map(|()| value)
+    parser.end().map_err(|error| not_json(&error))?;
+    Ok(value)
 }
 
-/// The part of serde's message that comes from the type. The rest may quote the body, and so may
-/// any part of a message that the type wrote itself.
+/// Serde's message without any value from the body, so that it is safe to log.
+///
+/// Of serde's standard messages, only the part that describes the expected type is kept. A custom
+/// message may quote the body anywhere, so it is replaced whole.
 fn without_value(error: &serde_json::Error) -> String {
     let message = error.to_string();
     let message = message.rsplit_once(" at line ").map_or(&*message, |(message, _)| message);

@@ -12,7 +12,11 @@
 //!     points: u32,
 //! }
 //!
-//! async fn credit(State(_): State<Ledger>, event: Event, Json(reward): Json<Reward>) -> std::io::Result<()> {
+//! async fn credit(
+//!     State(_): State<Ledger>,
+//!     event: Event,
+//!     Json(reward): Json<Reward>,
+//! ) -> std::io::Result<()> {
 //!     println!("{} points for {:?}", reward.points, event.subject());
 //!     Ok(())
 //! }
@@ -38,14 +42,16 @@ use http::Extensions;
 pub use self::json::Json;
 use crate::{Event, Failure, SetupError};
 
-/// Something that a handler can take.
+/// A type that a handler can take as an argument.
 pub trait Argument: Sized + Send + 'static {
-    /// Fails if a worker with these states could never make one. The worker then does not start.
+    /// Fails if the argument could never be extracted with these states. The worker then does not
+    /// start.
     fn check(_states: &States) -> Result<(), SetupError> {
         Ok(())
     }
 
-    /// Makes one for an attempt. A failure is the attempt's, and the handler is not called.
+    /// Extracts the argument for one attempt. If this fails, the attempt fails and the handler is
+    /// not called.
     fn extract(call: &mut Call) -> impl Future<Output = Result<Self, Failure>> + Send;
 }
 
@@ -70,6 +76,9 @@ impl<T: Clone + Send + Sync + 'static> Argument for State<T> {
 }
 
 /// The values that were given to [`Worker::state`](crate::Worker::state), one of each type.
+///
+/// Clones share the values. A value that is given to the worker later is not added to an earlier
+/// clone.
 #[derive(Clone, Debug, Default)]
 pub struct States(Arc<Extensions>);
 
@@ -84,7 +93,7 @@ impl States {
     }
 }
 
-/// One call of a handler, while its [`Argument`]s are made.
+/// One call of a handler, while its [`Argument`]s are extracted.
 pub struct Call {
     event: Event,
     states: States,
@@ -106,8 +115,8 @@ impl Call {
         &self.states
     }
 
-    /// Runs `work`, such as a commit, once the handler has succeeded, and otherwise drops it. If it
-    /// fails, so does the attempt.
+    /// Runs `work`, such as a commit, once the handler has succeeded. If the handler fails, `work`
+    /// is dropped without being run. If `work` fails, the attempt fails.
     pub fn after_success(
         &mut self,
         work: impl Future<Output = Result<(), Failure>> + Send + 'static,
@@ -133,7 +142,7 @@ pub trait Handler<Args>: Send + Sync + 'static {
     /// Checks each argument.
     fn check(states: &States) -> Result<(), SetupError>;
 
-    /// Makes each argument from left to right, and calls the function.
+    /// Extracts each argument from left to right, and calls the function.
     fn call(&self, call: Call) -> impl Future<Output = Result<(), Failure>> + Send;
 }
 

@@ -1,4 +1,4 @@
-//! Looking through events from the newest, within a time.
+//! Searching events newest first, with a time limit on each call.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -16,15 +16,16 @@ use crate::store::{Among, Query, Record, State, StoreError};
 pub struct Browsed {
     /// Newest first.
     pub events: Vec<Record>,
-    /// The `after` that goes on from here, unless every event has been looked at.
+    /// The `after` to pass for the next page, or `None` if every event has been examined.
     pub next: Option<u64>,
-    /// If time ran out before the page was full, when the first event that was not looked at arrived.
+    /// The arrival time of the newest event that was not examined. It is set only if time ran out
+    /// before the page was full.
     pub stopped_at: Option<Timestamp>,
 }
 
 impl Operator<'_> {
-    /// Up to `max` events that match, from the newest or from the `next` of an earlier call. It stops
-    /// looking when `patience` is over.
+    /// Up to `max` events that match, newest first. `after` is 0, or the `next` of an earlier call.
+    /// The search stops once `patience` has elapsed.
     pub async fn browse(
         self,
         filter: &Filter,
@@ -32,7 +33,8 @@ impl Operator<'_> {
         max: usize,
         patience: Duration,
     ) -> Result<Browsed, StoreError> {
-        let (began, mut events) = (Instant::now(), Vec::new());
+        let began = Instant::now();
+        let mut events = Vec::new();
         // One more than is shown, to know whether there is a next page.
         let mut query = Query { is_newest_first: true, after, max: max + 1, ..filter.query() };
         if query.among == Among::All && filter.id.is_none() && filter.state == Some(State::Dead) {
@@ -60,13 +62,14 @@ impl Operator<'_> {
         }
     }
 
-    /// `filter`, narrowed by what a person typed: as an id if an event has that id, or else as a
-    /// subject if one has that, or else as text.
+    /// Narrows `filter` by a search term. `typed` is taken as an id if an event has that id, or
+    /// else as a subject if an event has that subject, or else as text to search for.
     pub async fn interpret(self, typed: &str, mut filter: Filter) -> Result<Filter, StoreError> {
         let with_id = self.with_id(typed, &filter).await?;
         if !with_id.is_empty() {
             let tenants: BTreeSet<_> = with_id.into_iter().map(|it| it.envelope.tenant).collect();
-            // A source and an id name the event of one tenant only.
+            // A filter with a source and an id matches only one tenant's event. So name the tenant
+            // if there is just one, and drop the source if several tenants have this id.
             match Vec::from_iter(tenants).as_slice() {
                 [tenant] if filter.source.is_some() => filter.tenant.clone_from(tenant),
                 [_] => {}

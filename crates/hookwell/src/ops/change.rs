@@ -1,3 +1,5 @@
+//! Applying a change, such as a retry or an erasure, to every event that matches a filter.
+
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
@@ -5,53 +7,55 @@ use super::{Change, Filter, Operator, RefusalFilter};
 use crate::Timestamp;
 use crate::store::{Job, Query, Record, State, StoreError, Target};
 
-/// How far a change has come.
+/// Counts of what a change has done so far.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub struct Progress {
     /// Events that met the filter.
     pub matched: usize,
-    /// Those of them that were changed, or in a dry run would be. From here on, a retry or a
-    /// cancellation counts jobs, of which an event has one for each consumer.
+    /// Events that were changed, or in a dry run would be. For a retry or a cancellation, this
+    /// field and the next three count jobs instead. An event has one job for each consumer.
     pub changed: usize,
-    /// Those of the changed that had finished, so that a retry runs their handlers again.
+    /// Changed jobs that had already finished, so that a retry runs their handlers again.
     pub reruns: usize,
-    /// Those that a retry left alone because they are done or ignored, and the filter names
-    /// neither a state nor an id.
+    /// Jobs that a retry left alone because they are done or ignored. [`Operator::apply`] says when
+    /// a retry does run such a job again.
     pub finished: usize,
-    /// Those that were left alone because they had moved on between being listed and being changed.
+    /// Events or jobs that were left alone because they had changed since they were listed.
     pub overtaken: usize,
     /// Kept refusals that an erasure removed, or in a dry run would.
     pub refusals: usize,
 }
 
-/// Where a change stands between its [steps](Operator::step). Another process can go on from it.
+/// The cursor of a change, which is carried from one [step](Operator::step) to the next.
+///
+/// It is plain data, so copies advance independently and another process can resume from it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub struct Sweep {
     /// Events up to this position have been dealt with.
     pub after: u64,
-    /// The position of the last event that had arrived when it began. Later ones are left alone.
+    /// The position of the newest event when the change began. Later events are left alone.
     pub last: u64,
-    /// When it began, by the store's clock. What has finished since is not run again, and is not
-    /// erased for being finished.
+    /// When the change began, by the store's clock. A job that has finished since is not retried.
+    /// Nor is its event erased or forgotten by a filter on the progress of handling.
     pub began_at: Option<Timestamp>,
     /// Like `after`, for the refusals that an erasure removes.
     pub refusals_after: u64,
-    /// Like `last`, for those. The first step sets it.
+    /// Like `last`, for the refusals that an erasure removes. The first step sets it.
     pub last_refusal: Option<u64>,
-    /// Whether its steps only counted.
+    /// Whether the steps only counted, and changed nothing.
     pub is_dry_run: bool,
     /// Whether no step is left.
     pub is_finished: bool,
-    /// What it has done so far.
+    /// What the change has done so far.
     #[serde(flatten)]
     pub progress: Progress,
 }
 
 impl Sweep {
-    /// The same change from its start, and with the same bounds. After a dry run, it leaves alone
-    /// what has arrived or finished since the count began.
+    /// Rewinds the cursor and keeps its bounds. Use it to apply a change after a dry run: events
+    /// that have arrived or finished since the dry run began are then left alone.
     #[must_use]
     pub fn again(self) -> Self {
         let Self { last, began_at, last_refusal, .. } = self;
@@ -68,37 +72,39 @@ impl Sweep {
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum ChangeError {
-    /// Nothing was changed.
+    /// The filter has no condition, or its text is empty. Nothing was changed.
     #[error("the filter is empty, and would match every event: give at least one condition")]
     EmptyFilter,
-    /// Nothing was changed.
+    /// The filter of an assignment names no consumer. Nothing was changed.
     #[error("name the consumer that the events are to be assigned to")]
     NoConsumer,
-    /// Nothing was changed.
+    /// The filter of an erasure or a forgetting names a consumer. Nothing was changed.
     #[error(
         "erasing and forgetting take an event from every consumer: leave the consumer out, or cancel its jobs"
     )]
     NeedsWholeEvents,
-    /// What was changed before it stays changed.
+    /// The store failed. Changes that were made before the failure are not undone.
     #[error(transparent)]
     Store(#[from] StoreError),
 }
 
 impl Operator<'_> {
-    /// Changes every event that matches and had arrived when this began, a page at a time.
+    /// Changes every event that matches and had arrived when the call began, a page at a time.
     /// `on_progress` is called after each page.
     ///
     /// A retry or a cancellation applies to the jobs that have the filter's consumer and state. A
     /// retry runs a done or ignored job again only if the filter names that state, or an id and no
     /// other job of that event is unfinished.
     ///
-    /// For [`Change::Assign`], the filter's consumer is the one to give a job, and no condition.
+    /// For [`Change::Assign`], the filter's consumer is not a condition. It names the consumer that
+    /// gets a new job.
     ///
     /// An erasure also removes the kept refusals that claim to match, unless the filter asks about
-    /// handling or a key. Otherwise a mended secret would bring their data back.
+    /// handling or a key. Otherwise, correcting a secret would admit those refusals and bring the
+    /// erased data back.
     ///
-    /// After erasing or forgetting, call [`Store::scrub`](crate::store::Store::scrub) to learn whether the
-    /// data has left the store's files too.
+    /// After erasing or forgetting, call [`Store::scrub`](crate::store::Store::scrub) to learn
+    /// whether the data has left the store's files too.
     pub async fn apply(
         self,
         change: Change,
@@ -118,14 +124,14 @@ impl Operator<'_> {
         self.sweep(change, filter, true, on_progress).await
     }
 
-    /// A change that has yet to take its first [step](Self::step).
+    /// Returns the cursor for the first [step](Self::step) of a change.
     pub async fn begin(self) -> Result<Sweep, StoreError> {
         let began_at = Some(self.store.survey().await?.now);
         Ok(Sweep { last: self.last_position().await?, began_at, ..Sweep::default() })
     }
 
-    /// Does one page of what [`apply`](Self::apply) or [`dry_run`](Self::dry_run) does, for a caller
-    /// that shows progress or may stop.
+    /// Does one page of what [`apply`](Self::apply) or [`dry_run`](Self::dry_run) does, for a
+    /// caller that shows progress or may stop.
     pub async fn step(
         self,
         change: Change,
@@ -133,9 +139,10 @@ impl Operator<'_> {
         is_dry_run: bool,
         sweep: &mut Sweep,
     ) -> Result<(), ChangeError> {
-        let (filter, assignee) = conditions(change, filter)?;
+        let (filter, assignee) = conditions_and_assignee(change, filter)?;
         sweep.is_dry_run = is_dry_run;
-        // Before the events, so that no refusal is admitted after its event was looked for.
+        // Erase refusals before events. In the other order, a refusal could be admitted as an event
+        // between the two passes, and escape both.
         if change == Change::Erase
             && sweep.after == 0
             && !self.erase_refusals_like(&filter, sweep).await?
@@ -149,15 +156,20 @@ impl Operator<'_> {
         let mut jobs = page.records.iter().flat_map(|record| &record.jobs);
         if change == Change::Retry && jobs.any(|job| job.state == State::Ignored) {
             let workers = self.store.survey().await?.workers.into_keys();
-            with_consumers.extend(workers.filter(|it| !it.consumer.is_empty()).map(|it| it.source));
+            let named = workers.filter(|queue| !queue.consumer.is_empty());
+            with_consumers.extend(named.map(|queue| queue.source));
         }
-        let (mut targets, mut finished, mut reruns) = (Vec::new(), 0, 0);
+        let mut targets = Vec::new();
+        let mut finished = 0;
+        let mut reruns = 0;
         for record in &page.records {
             match (&assignee, change) {
                 (Some(name), _) if change.obstacle_for(record, name).is_some() => {}
-                (Some(name), _) => targets.push(assignment(&filter, record, name)),
+                (Some(name), _) => targets.push(assignment_target(&filter, record, name)),
                 (None, Change::Erase | Change::Forget) => {
-                    targets.extend(whole_event(&filter, record, sweep))
+                    if let Some(target) = erasure_target(&filter, record, sweep) {
+                        targets.push(target);
+                    }
                 }
                 (None, _) => {
                     let has_consumers = with_consumers.contains(&record.envelope.source);
@@ -203,19 +215,22 @@ impl Operator<'_> {
         Ok(sweep.progress)
     }
 
-    /// Returns whether it got to the end. It stops after a second, because a stranger's compressed
-    /// bodies can take long to search.
+    /// Erases the kept refusals that claim to match `filter`, and returns whether all have been
+    /// examined. It returns early after a second, because anyone can send compressed bodies that
+    /// are slow to search.
     async fn erase_refusals_like(
         self,
         filter: &Filter,
         sweep: &mut Sweep,
     ) -> Result<bool, StoreError> {
         let Some(mut like) = RefusalFilter::like(filter) else { return Ok(true) };
-        let (text, began) = (like.text.take(), Instant::now());
+        let text = like.text.take();
+        let began = Instant::now();
         let mut refusals = self.refusals(&like).await?;
         let last = *sweep.last_refusal.get_or_insert(refusals.last().map_or(0, |it| it.position));
         refusals.retain(|it| sweep.refusals_after < it.position && it.position <= last);
-        // A source and an id name the event of one tenant, or of none.
+        // A filter with a source and an id names one event. If it has no tenant, it means the event
+        // without a tenant, so refusals that claim the same id for some tenant must stay.
         refusals.retain(|it| filter.key().is_none() || it.facts.claimed.tenant == filter.tenant);
 
         for batch in refusals.chunks(if text.is_some() { 20 } else { usize::MAX }) {
@@ -239,7 +254,7 @@ impl Operator<'_> {
 }
 
 /// The filter's conditions, and the consumer that it names for an assignment.
-fn conditions(change: Change, filter: &Filter) -> Result<(Filter, Option<String>), ChangeError> {
+fn conditions_and_assignee(change: Change, filter: &Filter) -> Result<(Filter, Option<String>), ChangeError> {
     let mut filter = filter.clone();
     let assignee = match change {
         Change::Assign => Some(filter.consumer.take().ok_or(ChangeError::NoConsumer)?),
@@ -248,14 +263,14 @@ fn conditions(change: Change, filter: &Filter) -> Result<(Filter, Option<String>
         }
         _ => None,
     };
-    // Empty text, as from an unset shell variable, is in every body.
+    // Empty text, as from an unset shell variable, would match every body.
     if filter == Filter::default() || filter.text.as_deref() == Some("") {
         return Err(ChangeError::EmptyFilter);
     }
     Ok((filter, assignee))
 }
 
-/// The jobs to retry or cancel, and how many finished ones are spared.
+/// The jobs to retry or cancel, and the number of finished jobs that are left alone.
 fn jobs_to_change<'a>(
     change: Change,
     filter: &Filter,
@@ -266,7 +281,9 @@ fn jobs_to_change<'a>(
     let applies = |job: &&Job| change.obstacle_for(record, &job.consumer).is_none();
     let mut jobs: Vec<_> =
         record.jobs.iter().filter(|job| filter.admits_job(job)).filter(applies).collect();
-    // Retrying an event by its id, because its mail is dead, must not credit its points again.
+    // A retry by id reruns a finished job only if the filter names its consumer or the whole event
+    // has finished. Otherwise, retrying one consumer's dead job would also repeat the work of the
+    // consumers that succeeded.
     let is_all_finished = filter.consumer.is_some() || record.finished_at.is_some();
     let names_event = filter.id.is_some() || filter.event.is_some();
     let reruns = filter.state.is_some() || (names_event && is_all_finished);
@@ -280,8 +297,11 @@ fn jobs_to_change<'a>(
     (jobs, spared)
 }
 
-/// If the filter asks for pending events, one that has been handled since it was listed is left out.
-fn assignment(filter: &Filter, record: &Record, consumer: &str) -> Target {
+/// The target that assigns an event to `consumer`.
+///
+/// If the filter asks about progress, the store skips an event whose first job has changed since it
+/// was listed. Otherwise an event that was pending then, and is done now, would be handled again.
+fn assignment_target(filter: &Filter, record: &Record, consumer: &str) -> Target {
     let first = record.jobs.first().filter(|_| filter.asks_about_progress());
     Target {
         expected: first.map(|job| (job.state, job.token)),
@@ -289,9 +309,11 @@ fn assignment(filter: &Filter, record: &Record, consumer: &str) -> Target {
     }
 }
 
-/// A worker may take an event after it was listed. An erasure that does not ask about its state
-/// must still reach it.
-fn whole_event(filter: &Filter, record: &Record, sweep: &Sweep) -> Option<Target> {
+/// The target that erases or forgets an event, or `None` if the event is to be left alone.
+///
+/// A worker may lease the event after it was listed. If the filter does not ask about progress, the
+/// event still matches, so the target applies in any state.
+fn erasure_target(filter: &Filter, record: &Record, sweep: &Sweep) -> Option<Target> {
     let job = record.leading_job()?;
     if !filter.asks_about_progress() {
         return Some(Target::in_any_state(job));

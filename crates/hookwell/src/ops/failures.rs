@@ -1,3 +1,5 @@
+//! Grouping failed jobs by source, consumer, event type and error.
+
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -10,13 +12,13 @@ use super::{Filter, Operator};
 use crate::Timestamp;
 use crate::store::{Among, EventKey, Query, State, StoreError};
 
-/// Jobs that have failed in one way.
+/// Failed jobs that have the same source, consumer and event type, and similar errors.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct FailureGroup {
     /// The source.
     pub source: String,
-    /// The consumer's name, or nothing for the one without a name.
+    /// The consumer's name, which is empty for the consumer without a name.
     pub consumer: String,
     /// The type of their events.
     #[serde(rename = "type")]
@@ -29,14 +31,14 @@ pub struct FailureGroup {
     pub failing: u64,
     /// The event that arrived last.
     pub newest: EventKey,
-    /// When that one arrived.
+    /// When the newest event arrived.
     pub newest_at: Timestamp,
-    /// When the first arrived.
+    /// When the oldest event arrived.
     pub oldest_at: Timestamp,
 }
 
 impl FailureGroup {
-    /// The filter that means these jobs, to list or retry them.
+    /// The filter that selects these jobs, to list or retry them.
     pub fn filter(&self) -> Filter {
         Filter {
             source: Some(self.source.clone()),
@@ -52,15 +54,15 @@ impl FailureGroup {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Failures {
-    /// Those with the most dead jobs first, and then the most failing ones.
+    /// Sorted by the number of dead jobs and then of failing jobs, largest first.
     pub groups: Vec<FailureGroup>,
-    /// The `after` that goes on with older events, if time ran out.
+    /// If time ran out, the `after` to pass to continue with older events.
     pub next: Option<u64>,
 }
 
 impl Operator<'_> {
     /// Groups the jobs that have failed and not finished, from the newest event or from `after`. It
-    /// stops reading when `patience` is over.
+    /// stops reading once `patience` has elapsed.
     pub async fn failures(
         self,
         source: Option<&str>,
@@ -75,11 +77,13 @@ impl Operator<'_> {
             after,
             ..Query::default()
         };
-        let (mut groups, began) = (BTreeMap::new(), Instant::now());
+        let mut groups = BTreeMap::new();
+        let began = Instant::now();
         let next = loop {
             let page = self.store.list(&query).await?;
-            for (event, jobs) in page.records.iter().map(|it| (&it.envelope, &it.jobs)) {
-                for job in jobs.iter().filter(|job| job.has_failed()) {
+            for record in &page.records {
+                let event = &record.envelope;
+                for job in record.jobs.iter().filter(|job| job.has_failed()) {
                     let error = error_pattern(job.last_error.as_deref().unwrap_or_default());
                     let name = [&event.source, &job.consumer, &event.event_type, &error]
                         .map(String::clone);
@@ -94,11 +98,11 @@ impl Operator<'_> {
                         newest_at: event.received_at,
                         oldest_at: event.received_at,
                     });
-                    *(if job.state == State::Dead {
-                        &mut group.dead
+                    if job.state == State::Dead {
+                        group.dead += 1;
                     } else {
-                        &mut group.failing
-                    }) += 1;
+                        group.failing += 1;
+                    }
                     group.oldest_at = group.oldest_at.min(event.received_at);
                 }
             }

@@ -3,7 +3,9 @@ use crate::Timestamp;
 use crate::pattern::specificity;
 use crate::store::{Among, EventKey, Hints, Job, Payload, Query, Record, State};
 
-/// Which events are meant: those that meet every condition that is set.
+/// Selects the events that meet every condition that is set.
+///
+/// Later releases may add fields, so build a filter with `..Filter::default()`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Filter {
@@ -18,7 +20,8 @@ pub struct Filter {
     /// Only this consumer's job: the state and the times of handling are then that job's. The
     /// consumer without a name is `""`.
     pub consumer: Option<String>,
-    /// The id. With a source it names one event: the given tenant's, or else the one with no tenant.
+    /// The id. Together with a source it names one event: that of `tenant`, or if `tenant` is not
+    /// set, the event without a tenant.
     pub id: Option<String>,
     /// A type, or a prefix and a star such as `offer.*`.
     #[serde(rename = "type")]
@@ -33,24 +36,27 @@ pub struct Filter {
     pub handled_since: Option<Timestamp>,
     /// Became done or ignored before this time.
     pub handled_until: Option<Timestamp>,
-    /// Text in the body or the query: as it is, or with the escapes of JSON or of a form. Case matters.
+    /// Text in the body or the query: as it is, or with the escapes of JSON or of a form. Case
+    /// matters.
     pub text: Option<String>,
-    /// The fingerprint of the key that verified it.
+    /// The fingerprint of the key that verified the event.
     pub verified_by: Option<String>,
-    /// Only jobs that [have failed](Job::has_failed) with an error like this: its first line is the
-    /// same, but for words with digits in them.
+    /// Only jobs that [have failed](Job::has_failed) with a similar error. Two errors are similar
+    /// if their first lines are equal, ignoring words that contain digits. A number of exactly
+    /// three digits is not ignored, since it is usually an HTTP status.
     pub error: Option<String>,
     /// The event's key.
     pub event: Option<EventKey>,
 }
 
 impl Filter {
-    /// The one event that this names, if it names one.
+    /// The key of the event that the filter names, if it has both a source and an id.
     pub fn key(&self) -> Option<EventKey> {
         Some(EventKey::new(self.source.as_ref()?, self.tenant.as_deref(), self.id.as_ref()?))
     }
 
-    /// The query that finds at least these events.
+    /// A store query that finds every matching event. It may find others too, so the caller must
+    /// check the results against the filter.
     pub(super) fn query(&self) -> Query {
         let among = match (self.event, self.key()) {
             (Some(key), _) => Among::Keys(vec![key]),
@@ -84,6 +90,7 @@ impl Filter {
         parts.max_by_key(|part| part.len()).filter(|part| !part.is_empty())
     }
 
+    /// Whether a condition depends on how far handling has come, which a worker can change.
     pub(super) fn asks_about_progress(&self) -> bool {
         self.state.is_some()
             || self.error.is_some()
@@ -99,7 +106,7 @@ impl Filter {
             .any(|part| text::is_in(part, text))
     }
 
-    /// Every condition but the text.
+    /// Whether the event meets every condition except `text`, which needs the payload.
     pub(super) fn admits(&self, record: &Record) -> bool {
         let envelope = &record.envelope;
         let is = |wanted: &Option<String>, found: Option<&String>| {
@@ -116,7 +123,7 @@ impl Filter {
             && self
                 .event_type
                 .as_ref()
-                .is_none_or(|it| specificity(it, &envelope.event_type).is_some())
+                .is_none_or(|pattern| specificity(pattern, &envelope.event_type).is_some())
             && self.since.is_none_or(|it| envelope.received_at >= it)
             && self.until.is_none_or(|it| envelope.received_at < it)
             && match &self.consumer {
@@ -125,7 +132,7 @@ impl Filter {
             }
     }
 
-    /// Which jobs of an event that matches are meant.
+    /// Whether a job meets the conditions on consumer, state, time of handling and error.
     pub(super) fn admits_job(&self, job: &Job) -> bool {
         self.consumer.as_ref().is_none_or(|name| *name == job.consumer)
             && self.admits_progress(job.state, job.finished_at)

@@ -1,3 +1,5 @@
+//! Which signing keys are loaded, and when each last verified a delivery.
+
 use std::collections::BTreeMap;
 
 use serde::Serialize;
@@ -19,15 +21,17 @@ pub struct KeyUse {
     pub fingerprint: String,
     /// When the latest delivery that it verified arrived, to the second. A repeat counts.
     pub last_verified_at: Option<Timestamp>,
-    /// Whether a running receiver has had it in the last two minutes. It is unknown for a tenant's.
+    /// Whether a running receiver has had the key in the last two minutes. It is `None` for a
+    /// tenant's key, for which this is not known.
     pub is_loaded: Option<bool>,
 }
 
 impl Operator<'_> {
     /// Every key that has verified a delivery in the last 400 days, or was loaded in the last day,
-    /// by source, tenant and fingerprint. It lags by a second or two.
+    /// by source, tenant and fingerprint. The result lags by a second or two.
     pub async fn keys(self) -> Result<Vec<KeyUse>, StoreError> {
-        let (mut keys, now) = (BTreeMap::new(), Timestamp::now());
+        let mut keys = BTreeMap::new();
+        let now = Timestamp::now();
         let is_recent = |time| now.since(time) <= Activity::KEY_HEARTBEAT * 2;
         for (name, seconds) in self.store.figures(FigureKind::Highest).await? {
             let time = i64::try_from(seconds).ok().and_then(Timestamp::from_unix_seconds);

@@ -1,3 +1,5 @@
+//! Reading events: by key, a page at a time, or as they arrive.
+
 use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
@@ -12,7 +14,8 @@ impl<'a> Operator<'a> {
         Listing { operator: self, filter: filter.clone(), query: Some(filter.query()) }
     }
 
-    /// One event, with its payload unless that is gone. If only a test has the id, it is that test.
+    /// One event, with its payload if the store still has it. If no real event has this key, a test
+    /// delivery with the same source, tenant and id is returned instead.
     pub async fn get(self, key: EventKey) -> Result<Option<(Record, Option<Payload>)>, StoreError> {
         match self.store.get(key).await? {
             None => self.store.get(key.for_test()).await,
@@ -61,16 +64,22 @@ impl<'a> Operator<'a> {
             _ => self.store.list(query).await?,
         };
         page.records.retain(|record| filter.admits(record));
+        // The store searched for only the part of the text that is never escaped. If the text has
+        // more to it, read each payload and search for the whole text.
         if filter.text.as_deref() != filter.plain_text() {
             for record in std::mem::take(&mut page.records) {
-                page.records.extend(self.matching(record.envelope.key(), filter).await?);
+                if let Some(record) = self.get_if_matching(record.envelope.key(), filter).await? {
+                    page.records.push(record);
+                }
             }
         }
         Ok(page)
     }
 
-    /// The events with this id in the filter's source and tenant, or else in any. An event's key is a
-    /// hash of all three, so this tries the key for each source and tenant that the store has.
+    /// The events with this id, limited to the filter's source and tenant where those are set.
+    ///
+    /// An event's key is a hash of source, tenant and id, so this tries the key for each source and
+    /// tenant that the store has.
     pub(super) async fn with_id(
         self,
         id: &str,
@@ -95,7 +104,7 @@ impl<'a> Operator<'a> {
         Ok(found)
     }
 
-    async fn matching(self, key: EventKey, filter: &Filter) -> Result<Option<Record>, StoreError> {
+    async fn get_if_matching(self, key: EventKey, filter: &Filter) -> Result<Option<Record>, StoreError> {
         let Some((record, payload)) = self.store.get(key).await? else { return Ok(None) };
         let has_text = filter.admits_payload(payload.as_ref());
         Ok((has_text && filter.admits(&record)).then_some(record))
@@ -125,16 +134,18 @@ impl Listing<'_> {
 pub struct Tail<'a> {
     operator: Operator<'a>,
     filter: Filter,
-    /// Nothing more can appear at or before this position.
+    /// No new event is expected at or before this position, so each poll starts after it.
     settled: u64,
+    /// Positions that have matched already, so that a later poll does not return them again.
     shown: BTreeSet<u64>,
     /// When recent polls were made, and the last position that each saw.
     polls: VecDeque<(Instant, u64)>,
 }
 
 impl Tail<'_> {
-    /// Replicas commit out of order, so a position is watched for this long after a later one shows.
-    /// A filter on the state matches an event that gets there within that time.
+    /// How long a position is still polled after a later position has appeared. Replicas commit out
+    /// of order, so an event can appear behind a newer event. A filter on the state matches an
+    /// event that reaches the state within this time.
     const LATE: Duration = Duration::from_secs(10);
 
     /// Waits for more events.
@@ -149,7 +160,9 @@ impl Tail<'_> {
     }
 
     async fn poll(&mut self) -> Result<Vec<Record>, StoreError> {
-        let (mut found, mut last, began) = (Vec::new(), self.settled, Instant::now());
+        let mut found = Vec::new();
+        let mut last = self.settled;
+        let began = Instant::now();
         let mut next = Some(self.settled);
         while let Some(after) = next.filter(|_| found.len() < 500) {
             let page = self.operator.store.list(&Query { after, ..Query::default() }).await?;
@@ -157,18 +170,21 @@ impl Tail<'_> {
             for record in page.records {
                 last = record.position;
                 if self.filter.admits(&record) && self.shown.insert(record.position) {
-                    found.extend(match self.filter.text {
-                        Some(_) => {
-                            self.operator.matching(record.envelope.key(), &self.filter).await?
-                        }
-                        None => Some(record),
-                    });
+                    if self.filter.text.is_none() {
+                        found.push(record);
+                    } else if let Some(record) =
+                        self.operator.get_if_matching(record.envelope.key(), &self.filter).await?
+                    {
+                        found.push(record);
+                    }
                 }
             }
         }
         self.polls.push_back((began, last));
-        while let Some((_, position)) = self.polls.pop_front_if(|(at, _)| began - *at > Self::LATE)
+        while let Some(&(polled_at, position)) = self.polls.front()
+            && began - polled_at > Self::LATE
         {
+            self.polls.pop_front();
             self.settled = self.settled.max(position);
         }
         self.shown = self.shown.split_off(&self.settled);

@@ -1,13 +1,14 @@
-//! Finding, mending and counting the events and refusals in any store.
+//! Finding, changing and counting the events and refusals in any store.
 //!
-//! The `hookwell` program and the console only call this. What it returns is `Serialize`.
+//! The `hookwell` program and the console are built on this module. Its results are `Serialize`.
 //!
 //! ```
 //! use hookwell::ops::{Change, Filter, Operator};
 //! use hookwell::store::State;
 //!
 //! # async fn mend(inbox: hookwell::Inbox) -> Result<(), hookwell::ops::ChangeError> {
-//! let dead = Filter { source: Some("shop".into()), state: Some(State::Dead), ..Filter::default() };
+//! let source = Some("shop".into());
+//! let dead = Filter { source, state: Some(State::Dead), ..Filter::default() };
 //! let done = Operator::new(inbox.store()).apply(Change::Retry, &dead, |_progress| {}).await?;
 //! println!("{} of {} were retried", done.changed, done.matched);
 //! # Ok(()) }
@@ -40,7 +41,10 @@ pub use self::waits::Wait;
 use crate::store::Store;
 pub use crate::store::{Change, Pause, QueueStatus};
 
-/// What a person who runs an inbox does with its store. It starts no task and prunes nothing.
+/// Administers a store: lists, counts and changes its events and refusals.
+///
+/// Unlike an inbox, an operator runs no background task and prunes nothing. It holds only a
+/// reference to the store, so copies act on the same store.
 #[derive(Clone, Copy)]
 pub struct Operator<'a> {
     store: &'a dyn Store,

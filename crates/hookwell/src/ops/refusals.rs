@@ -1,3 +1,5 @@
+//! Listing, searching, approving and erasing the refusals that receivers have kept.
+
 use super::{Filter, Operator, text};
 use crate::Timestamp;
 use crate::pattern::specificity;
@@ -5,12 +7,12 @@ use crate::store::{Refusal, RefusalState, RefusedRequest, StoreError};
 use crate::verify::{RejectionKind, encoding};
 
 const PAGE: usize = 1000;
-/// How much a text search reads in one call. A larger request goes alone.
+/// How many bytes a text search reads in one store call. A larger request is read on its own.
 const BYTES_AT_ONCE: usize = 4 << 20;
-/// A compressed body is searched if it inflates to no more than the largest that a preset takes.
+/// A compressed body is searched if it inflates to no more than this many bytes.
 const MAX_INFLATED: usize = 25 << 20;
 
-/// Which refusals are meant: those that meet every condition that is set.
+/// Selects the refusals that meet every condition that is set.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct RefusalFilter {
@@ -43,8 +45,8 @@ pub struct RefusalFilter {
 }
 
 impl RefusalFilter {
-    /// The refusals that would be events that match, or `None` if the filter asks about handling or
-    /// a key, which no refusal has.
+    /// Selects the refusals that would match `filter` if they were admitted as events. Returns
+    /// `None` if `filter` asks about handling, a consumer or a key, since a refusal has none.
     pub(super) fn like(filter: &Filter) -> Option<Self> {
         let Filter { source, tenant, account, subject, id, event_type, since, until, text, .. } =
             filter.clone();
@@ -67,18 +69,18 @@ impl RefusalFilter {
         (!is_about_events).then_some(like)
     }
 
-    /// Every condition but the source and the text.
+    /// Whether the refusal meets every condition except `source` and `text`.
     fn admits(&self, refusal: &Refusal) -> bool {
-        let (facts, claimed) = (&refusal.facts, &refusal.facts.claimed);
+        let facts = &refusal.facts;
+        let claimed = &refusal.facts.claimed;
         let is = |wanted: &Option<String>, found| wanted.is_none() || wanted == found;
         let claimed_type = claimed.event_type.as_deref().unwrap_or_default();
         self.position.is_none_or(|it| it == refusal.position)
             && self.state.is_none_or(|it| it == refusal.state)
             && self.reason.is_none_or(|it| it == facts.reason)
-            && self
-                .cause
-                .as_ref()
-                .is_none_or(|it| facts.cause.as_ref().is_some_and(|cause| cause.contains(it)))
+            && self.cause.as_ref().is_none_or(|wanted| {
+                facts.cause.as_ref().is_some_and(|cause| cause.contains(wanted))
+            })
             && is(&self.tenant, &claimed.tenant)
             && is(&self.account, &claimed.account)
             && is(&self.subject, &claimed.subject)
@@ -90,7 +92,7 @@ impl RefusalFilter {
 }
 
 impl Refusal {
-    /// What an operator can do about it, as a sentence.
+    /// What an operator can do about this refusal, as a sentence.
     pub fn advice(&self) -> &'static str {
         match (self.state, self.facts.reason) {
             (RefusalState::Unread, RejectionKind::Credentials) => {
@@ -159,7 +161,9 @@ impl Operator<'_> {
         }
     }
 
-    /// A refusal's target, headers and body, unless it is unread or gone. They are a stranger's.
+    /// A refusal's target, headers and body, unless the refusal is unread or gone.
+    ///
+    /// The request is not verified, so treat all of it as untrusted input.
     pub async fn refused_request(
         self,
         refusal: &Refusal,
@@ -168,11 +172,12 @@ impl Operator<'_> {
         Ok(stored.iter().flatten().find_map(RefusedRequest::from_stored))
     }
 
-    /// Approves those of these refusals that are [waiting](RefusalState::Waiting), and returns how
-    /// many they were. It has no effect on any other.
+    /// Approves each of `refusals` that is [waiting](RefusalState::Waiting), and returns how many
+    /// were approved. Refusals in any other state are left alone.
     ///
-    /// This lets nothing in by itself. A running receiver checks each one's signature within
-    /// seconds, without the window, and stores its event if that is right.
+    /// Approval alone stores no event. Within seconds, a running receiver verifies each approved
+    /// refusal without checking the time window, and stores the event only if the signature is
+    /// valid.
     pub async fn admit(self, refusals: &[Refusal]) -> Result<usize, StoreError> {
         let waiting = refusals.iter().filter(|refusal| refusal.state == RefusalState::Waiting);
         let approved: Vec<_> =
@@ -194,27 +199,37 @@ impl Operator<'_> {
         Ok(count)
     }
 
+    /// The refusals in `all` whose body or target contains `text`.
     pub(super) async fn with_text(
         self,
         all: Vec<Refusal>,
         text: &str,
     ) -> Result<Vec<Refusal>, StoreError> {
-        let (mut found, mut rest) = (Vec::new(), &all[..]);
+        let mut found = Vec::new();
+        let mut rest = &all[..];
         while !rest.is_empty() {
-            let batch;
-            (batch, rest) = rest.split_at(Refusal::fitting(rest, PAGE, BYTES_AT_ONCE));
+            let (batch, later) = rest.split_at(Refusal::fitting(rest, PAGE, BYTES_AT_ONCE));
+            rest = later;
             let positions: Vec<_> = batch.iter().map(|refusal| refusal.position).collect();
             let stored = self.store.refusals().refused_requests(&positions).await?;
-            // Inflating a stranger's bodies must not hold up the threads that answer requests.
+            // Inflating untrusted bodies can be slow, so keep it off the threads that answer
+            // requests.
             let text = text.to_owned();
             let search = tokio::task::spawn_blocking(move || {
-                let requests = stored.iter().map(|it| RefusedRequest::from_stored(it.as_ref()?));
-                Vec::from_iter(requests.map(|it| it.is_some_and(|it| has_text(&it, &text))))
+                stored
+                    .iter()
+                    .map(|bytes| RefusedRequest::from_stored(bytes.as_ref()?))
+                    .map(|request| request.is_some_and(|request| has_text(&request, &text)))
+                    .collect::<Vec<_>>()
             });
-            let has_it = search.await.map_err(|error| {
+            let matches = search.await.map_err(|error| {
                 StoreError::new(crate::store::StoreErrorKind::Unavailable, error.to_string())
             })?;
-            found.extend(batch.iter().zip(has_it).filter(|it| it.1).map(|it| it.0.clone()));
+            for (refusal, is_match) in batch.iter().zip(matches) {
+                if is_match {
+                    found.push(refusal.clone());
+                }
+            }
         }
         Ok(found)
     }

@@ -1,10 +1,12 @@
+//! The status of each source, and pausing and resuming its jobs.
+
 use std::time::Duration;
 
 use super::{Operator, Pause, QueueStatus};
 use crate::Timestamp;
 use crate::store::{Count, Queue, RefusalCounts, State, StoreError};
 
-/// How one source's events stand.
+/// A snapshot of one source's jobs and kept refusals.
 #[derive(Clone, Debug, serde::Serialize)]
 #[non_exhaustive]
 pub struct SourceStatus {
@@ -13,7 +15,7 @@ pub struct SourceStatus {
     /// How long ago its oldest pending event arrived.
     #[serde(rename = "oldest_pending_seconds", serialize_with = "crate::time::as_seconds")]
     pub oldest_pending: Option<Duration>,
-    /// One for each of its consumers, by name.
+    /// The status of each of its consumers, sorted by name.
     pub consumers: Vec<QueueStatus>,
     /// Its kept refusals.
     pub refusals: RefusalCounts,
@@ -32,14 +34,14 @@ impl Operator<'_> {
         Ok(self.store.survey().await?.sources.into_keys().collect())
     }
 
-    /// Every source that has events, refusals or a pause, by name. On SQLite and Postgres it reads every id
-    /// that is kept.
+    /// The status of every source that has events, refusals or a pause, sorted by name. On SQLite
+    /// and Postgres, counting reads every id that is kept.
     pub async fn status(self) -> Result<Vec<SourceStatus>, StoreError> {
         self.status_from(&self.store.count(&State::ALL).await?, []).await
     }
 
-    /// The same from [counts](crate::store::Store::count) that were read earlier, which is quick on
-    /// any store. The `others` are listed too, although they have no counts.
+    /// Like [`status`](Self::status), but from [counts](crate::store::Store::count) that were read
+    /// earlier, so it is quick on any store. The queues in `others` are listed even without counts.
     pub async fn status_from(
         self,
         counts: &[Count],
@@ -48,8 +50,8 @@ impl Operator<'_> {
         let survey = self.store.survey().await?;
         let has_no_jobs = |pause: &&Pause| !counts.iter().any(|count| pause.touches(&count.queue));
         let paused = survey.pauses.iter().filter(has_no_jobs);
-        let paused =
-            paused.map(|it| Queue::new(&it.source, it.consumer.clone().unwrap_or_default()));
+        let paused = paused
+            .map(|pause| Queue::new(&pause.source, pause.consumer.clone().unwrap_or_default()));
         let refusals = self.store.refusals().count_refusals().await?;
         let has_no_events = |source: &&String| !counts.iter().any(|it| it.queue.source == **source);
         let refusing = refusals.keys().filter(has_no_events).map(|source| Queue::new(source, ""));
@@ -69,15 +71,17 @@ impl Operator<'_> {
         Ok(queues.chunk_by(|a, b| a.source == b.source).map(source).collect())
     }
 
-    /// Stops every worker from starting these jobs, until [`resume`](Self::resume). Running handlers
-    /// finish, and deliveries are still taken. Returns `false` if this pause was there already.
+    /// Stops every worker from starting these jobs, until [`resume`](Self::resume). Running
+    /// handlers finish, and deliveries are still taken. Returns `false` if this pause was there
+    /// already.
     ///
     /// A guard is not paused, because its sender is waiting for the handler's answer.
     pub async fn pause(self, pause: &Pause) -> Result<bool, StoreError> {
         self.store.set_paused(pause, true).await
     }
 
-    /// Ends every pause that lies within `scope`, and returns how many those were. A wider one stays.
+    /// Ends every pause that lies within `scope`, and returns how many were ended. A pause that is
+    /// wider than `scope` stays in force.
     pub async fn resume(self, scope: &Pause) -> Result<usize, StoreError> {
         let mut ended = 0;
         for pause in self.pauses().await?.iter().filter(|pause| pause.is_within(scope)) {

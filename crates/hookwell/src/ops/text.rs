@@ -1,4 +1,4 @@
-//! Finding an operator's text in what a sender wrote.
+//! Searching bodies and queries for text, and reducing errors to patterns that can be compared.
 
 use std::borrow::Cow;
 
@@ -6,11 +6,13 @@ use crate::verify::{form, json};
 
 /// Whether `text` is in a body or a query: as it is, or with the escapes of JSON or of a form.
 pub(super) fn is_in(part: &[u8], text: &str) -> bool {
-    holds(part, text) || as_form(part).is_some_and(|form| holds(&form, text))
+    contains_unescaped(part, text)
+        || as_form(part).is_some_and(|form| contains_unescaped(&form, text))
 }
 
-/// Whether `text` is in `body`, also inside JSON that is itself a string in JSON.
-fn holds(body: &[u8], text: &str) -> bool {
+/// Whether `text` is in `body`, before or after JSON escapes are decoded. They are decoded
+/// repeatedly, because a JSON string may itself hold JSON.
+fn contains_unescaped(body: &[u8], text: &str) -> bool {
     const MAX_DEPTH: usize = 4;
     let mut body = Cow::Borrowed(body);
     for _ in 0..=MAX_DEPTH {
@@ -25,7 +27,7 @@ fn holds(body: &[u8], text: &str) -> bool {
     false
 }
 
-/// The body decoded as a form, unless it is JSON, where `+` is no space.
+/// The body decoded as a form, or `None` if it is JSON, in which `+` does not stand for a space.
 fn as_form(body: &[u8]) -> Option<Vec<u8>> {
     if matches!(json::without_byte_order_mark(body).trim_ascii_start(), [b'{' | b'[', ..]) {
         return None;

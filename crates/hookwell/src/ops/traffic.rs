@@ -1,3 +1,5 @@
+//! Counts of each source's arrivals, failures and refusals, by the minute or by the hour.
+
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -23,7 +25,7 @@ named! {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Traffic {
-    /// When it begins.
+    /// When the minute or the hour begins.
     pub start: Timestamp,
     /// Events that were stored. Repeats are not among them.
     pub arrivals: u64,
@@ -34,9 +36,10 @@ pub struct Traffic {
 }
 
 impl Operator<'_> {
-    /// The traffic of each source that had any, oldest first, up to the minute or hour that is under way.
+    /// The traffic of each source that had any, oldest first, up to the minute or hour that is
+    /// under way.
     ///
-    /// Each process writes its counts once a second, so a crash loses the last of them.
+    /// Each process writes its counts once a second, so a crash loses those not yet written.
     pub async fn traffic(self, span: Span) -> Result<BTreeMap<String, Vec<Traffic>>, StoreError> {
         let (step, steps) = if span == Span::Hour { (MINUTE, 60) } else { (HOUR, 24) };
         let now = Timestamp::now();

@@ -5,13 +5,13 @@ use crate::named::named;
 use crate::store::{Job, Lane, Queue, QueueStatus, Record, State, StoreError};
 
 named! {
-    /// What a pending job is waiting for. If there are several things, it is the first of these.
+    /// What a pending job is waiting for. If several variants apply, the first is reported.
     Wait {
         /// The end of a pause.
         Pause => "pause",
         /// A worker: none has taken its consumer's jobs in the last 30 seconds.
         Worker => "worker",
-        /// Another event with its subject.
+        /// Another job with the same subject.
         Turn => "turn",
         /// The end of its delay.
         Delay => "delay",
@@ -23,7 +23,8 @@ named! {
 impl Operator<'_> {
     /// What each pending job of an event is waiting for, by its consumer's name.
     pub async fn waits(self, record: &Record) -> Result<BTreeMap<String, Wait>, StoreError> {
-        let (survey, lane) = (self.store.survey().await?, Lane::of(&record.envelope));
+        let survey = self.store.survey().await?;
+        let lane = Lane::of(&record.envelope);
         let wait = |job: &Job| {
             let queue = Queue::new(&record.envelope.source, &job.consumer);
             if survey.pauses.iter().any(|pause| pause.holds(&queue, &lane)) {

@@ -1,4 +1,4 @@
-//! From a draft to the request that its sender would make, but for the proof.
+//! Builds the request that a sender would make for a draft. `prove.rs` then adds the proof.
 
 use http::header::{CONTENT_TYPE, HeaderMap};
 use serde_json::{Value, json};
@@ -11,7 +11,7 @@ use crate::description::{Expected, Field, Part, Place, Scheme, Template, TimeFor
 use crate::sender::Sender;
 use crate::verify::form::FORM;
 
-/// Values with their places. Of two for one place, the later counts.
+/// Values with their places. If a place is listed twice, the later value wins.
 pub(super) type Placed = Vec<(Place, Value)>;
 
 impl Sender {
@@ -35,13 +35,14 @@ impl Sender {
         };
         request.set_header(CONTENT_TYPE, content_type)?;
 
-        // These follow the body, which the caller may have written.
+        // The caller may have written the body. So headers that repeat the id or the type take the
+        // value from the request as it stands, and from the draft only if the request has none.
         let event = scheme.describe(&request.view(scheme), request.body.clone());
         let copy = |own: &str, drafted: &str| {
             let text = if own.is_empty() { drafted } else { own };
             Value::from(text.escape_default().take(256).collect::<String>())
         };
-        for place in scheme.unsigned_id.iter() {
+        if let Some(place) = &scheme.unsigned_id {
             request.put(place, &copy(&event.id, &draft.id))?;
         }
         for (place, value) in &placed {
@@ -60,7 +61,8 @@ impl Scheme {
     /// Each value that the description has a place for.
     pub(super) fn placed(&self, draft: &Draft, now: Timestamp) -> Result<Placed, SignError> {
         let signed_at = self.timestamp_format.write(now);
-        // What is signed must be there, whatever it means.
+        // Signing fails if a required part of the message is missing, so each starts as "0". The
+        // entries below override the parts whose meaning is known.
         let signed = self.message.last().into_iter().flat_map(Template::slots);
         let mut placed: Placed = (signed.filter(|slot| !slot.is_optional))
             .filter(|slot| Some(&slot.place) != self.base64_payload.as_ref())
@@ -93,7 +95,7 @@ impl Scheme {
         Ok(placed)
     }
 
-    /// The first values that would meet what the description requires.
+    /// Values that satisfy the description's `requires`, from the first alternative of each.
     pub(super) fn required_values(&self) -> Placed {
         let headers = HeaderMap::new();
         let view = self.view(View::new(&headers, None, &[]), &[]);
@@ -111,7 +113,8 @@ impl Scheme {
 
     fn made_up_body(&self, draft: &Draft, data: &Value, placed: &Placed) -> Vec<u8> {
         let has = |is_it: fn(&Place) -> bool| placed.iter().any(|(place, _)| is_it(place));
-        // With no place for an id, two drafts would otherwise be one event.
+        // If the sender has no place for an id, put it in the body. Otherwise two drafts would have
+        // the same bytes, and could be taken for one event.
         let id = (self.id.field.is_empty() && self.unsigned_id.is_none()).then_some(&draft.id);
         if has(|it| matches!(it, Place::Xml(_))) {
             return made_up_xml(id, data, placed).into_bytes();
@@ -125,7 +128,11 @@ impl Scheme {
             });
             let fields =
                 id.map(|id| ("id", id.clone())).into_iter().chain(of_data).chain(of_places);
-            return fields.fold(Vec::new(), |form, (name, value)| with_field(&form, name, &value));
+            let mut form = Vec::new();
+            for (name, value) in fields {
+                form = with_field(&form, name, &value);
+            }
+            return form;
         }
 
         let is_in_envelope = |place: &Place| {
@@ -155,34 +162,45 @@ impl Scheme {
         self.as_batch(event.to_string().as_bytes(), placed)
     }
 
-    /// The body that holds this one event, byte for byte.
+    /// Wraps `event` in a batch of one, if the sender batches. The event's bytes are not changed.
     pub(super) fn as_batch(&self, event: &[u8], placed: &Placed) -> Vec<u8> {
-        const HOLE: &str = "\0";
+        // The batch is serialized around a placeholder, which is then replaced with the event.
+        // Parsing the event and writing it out again could change its bytes.
+        const PLACEHOLDER: &str = "\0";
         if !self.is_batched() {
             return event.to_vec();
         }
         let (array, inner) = self.batch_paths();
-        let (mut element, mut body) = (Value::Null, Value::Null);
-        *inner.into_iter().fold(&mut element, at_path) = HOLE.into();
-        *array.into_iter().fold(&mut body, at_path) = json!([element]);
+        let mut element = Value::Null;
+        let mut body = Value::Null;
+        match inner {
+            Some(path) => *at_path(&mut element, path) = PLACEHOLDER.into(),
+            None => element = PLACEHOLDER.into(),
+        }
+        match array {
+            Some(path) => *at_path(&mut body, path) = json!([element]),
+            None => body = json!([element]),
+        }
         for (place, value) in placed {
             if let (Place::Outer(path), Some(_)) = (place, array) {
                 *at_path(&mut body, path) = value.clone();
             }
         }
         let body = body.to_string();
-        let (before, after) = body.split_once(&json!(HOLE).to_string()).unwrap_or_default();
+        let (before, after) = body.split_once(&json!(PLACEHOLDER).to_string()).unwrap_or_default();
         [before.as_bytes(), event, after.as_bytes()].concat()
     }
 }
 
-/// Where a value goes so that `field` finds it: by the first choice whose text it fits. If it fits
-/// none, all of it goes into the first place, and the places that are joined to that get `0`.
+/// The places to fill so that `field` reads back `value`.
+///
+/// This uses the first unconditional template of `field` that the value fits. If it fits none, the
+/// whole value goes into the first place of the first template, whose other places get `0`.
 fn spread(field: &Field, value: &Value) -> Placed {
     let templates = || field.0.iter().filter(|it| it.when.is_none()).map(|it| &it.template);
     let fitting = templates().find_map(|template| match template.only_place() {
         Some(place) => Some(vec![(place.clone(), value.clone())]),
-        None => split(template, &text(value)),
+        None => split_by_template(template, &text(value)),
     });
     fitting.unwrap_or_else(|| {
         let first = templates().chain(field.0.iter().map(|it| &it.template)).take(1);
@@ -191,7 +209,8 @@ fn spread(field: &Field, value: &Value) -> Placed {
     })
 }
 
-fn split(template: &Template, mut text: &str) -> Option<Placed> {
+/// Divides `text` among the places of `template`, or returns `None` if the literal parts differ.
+fn split_by_template(template: &Template, mut text: &str) -> Option<Placed> {
     let mut placed = Vec::new();
     for (index, part) in template.0.iter().enumerate() {
         match (part, template.0.get(index + 1)) {

@@ -5,6 +5,9 @@ use serde_json::{Value, json};
 use crate::Timestamp;
 
 /// An event to [sign](crate::scheme::Sender::sign). Signing one draft twice makes a repeat.
+///
+/// A clone has the same id, so it is the same event. Setters change only the clone they are
+/// called on.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Draft {
@@ -73,7 +76,8 @@ impl Draft {
         self
     }
 
-    /// Sets the whole body, byte for byte. What the sender keeps in the body is then up to it.
+    /// Sets the whole body, byte for byte. The id, the type and any other value that the sender
+    /// keeps in the body are then not filled in, so `body` must contain them.
     pub fn body(mut self, body: impl Into<Bytes>) -> Self {
         self.content = Content::Body(body.into());
         self

@@ -1,4 +1,4 @@
-//! Playing a sender: making up a delivery, proving it, and sending a stored event again.
+//! Acting as a sender: making up a delivery, signing it, and sending a stored event again.
 
 mod compose;
 mod draft;
@@ -14,13 +14,13 @@ use crate::Timestamp;
 use crate::description::Scheme;
 use crate::sender::Sender;
 
-/// A [`Draft`] or an event that its sender could not have sent.
+/// Why a [`Draft`] or a stored event could not be turned into a request from its sender.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("cannot sign: {0}")]
 pub struct SignError(String);
 
 impl Sender {
-    /// A draft of the sender's test delivery, if a type marks that.
+    /// A draft of the sender's test delivery, if the sender marks tests with an event type.
     pub fn test_draft(&self) -> Option<Draft> {
         self.scheme().test_type.as_ref().map(Draft::new)
     }
@@ -35,7 +35,7 @@ impl Sender {
 
 impl Scheme {
     /// A new secret for [`with_signing_key`](Self::with_signing_key), to play the sender in a test.
-    /// It is not fit to protect anything.
+    /// Never use it in production: it may come from a generator that is not cryptographic.
     pub fn made_up_key(&self) -> String {
         #[cfg(feature = "pki")]
         if self.algorithm.is_rsa() {

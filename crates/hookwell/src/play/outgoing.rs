@@ -1,4 +1,4 @@
-//! A request under construction, into whose places values can be put.
+//! A request under construction, and helpers that write a value into a header, a form or JSON.
 
 use bytes::Bytes;
 use http::header::{HeaderMap, HeaderName, HeaderValue};
@@ -51,7 +51,8 @@ impl Outgoing {
     pub(super) fn into_request(self) -> Request<Bytes> {
         let mut request = Request::new(self.body);
         *request.method_mut() = Method::POST;
-        (*request.uri_mut(), *request.headers_mut()) = (self.target, self.headers);
+        *request.uri_mut() = self.target;
+        *request.headers_mut() = self.headers;
         request
     }
 }
@@ -60,18 +61,20 @@ pub(super) fn text(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
 
-/// A form or a query with this field, in place of any that has its name.
+/// Returns the form or query with this field appended, and any earlier field of that name removed.
 pub(super) fn with_field(form: &[u8], name: &str, value: &str) -> Vec<u8> {
     const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
     let [escaped_name, value] = [name, value].map(|text| utf8_percent_encode(text, ESCAPED));
     let mut form = form::without_fields(form, &[name]);
-    form.extend(
-        format!("{}{escaped_name}={value}", if form.is_empty() { "" } else { "&" }).bytes(),
-    );
+    if !form.is_empty() {
+        form.push(b'&');
+    }
+    form.extend(format!("{escaped_name}={value}").bytes());
     form
 }
 
-/// The value at a path, which is made if need be. A `*` is the first key that holds an object.
+/// The value at a dotted path. Objects along the path are created if they are missing. A `*` stands
+/// for the first key that holds an object, or else for `data`.
 pub(super) fn at_path<'a>(root: &'a mut Value, path: &str) -> &'a mut Value {
     path.split('.').fold(root, |parent, key| {
         if !parent.is_object() {
@@ -86,7 +89,7 @@ pub(super) fn at_path<'a>(root: &'a mut Value, path: &str) -> &'a mut Value {
     })
 }
 
-/// JSON with this value at a path. If the path is there, no other byte changes.
+/// Returns the JSON `body` with `value` at `path`. If the path exists, no other byte changes.
 pub(super) fn with_json(body: &[u8], path: &str, value: &Value) -> Result<Vec<u8>, SignError> {
     if let Some(changed) = json::with_value(body, path, value.to_string().as_bytes()) {
         return Ok(changed);

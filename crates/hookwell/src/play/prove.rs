@@ -24,7 +24,8 @@ impl Sender {
         mut request: Outgoing,
         now: Timestamp,
     ) -> Result<Request<Bytes>, SignError> {
-        let (scheme, keys) = (self.scheme(), self.keys());
+        let scheme = self.scheme();
+        let keys = self.keys();
         let keys: Vec<_> = keys.iter().filter(|key| key.is_live(now)).collect();
         if let Some(place) = &scheme.base64_payload {
             let payload = BASE64.encode(std::mem::take(&mut request.body));
@@ -38,10 +39,12 @@ impl Sender {
         let elements =
             scheme.elements(&whole).unwrap_or_default().filter(|_| scheme.proves_each_element());
         let Some(elements) = elements else {
-            return self.prove_one(&mut request, &keys, now).map(|()| request.into_request());
+            self.prove_one(&mut request, &keys, now)?;
+            return Ok(request.into_request());
         };
         let mut body = whole.to_vec();
-        // From the last, so that the places of the earlier ones do not move.
+        // Adding a proof changes an element's length. Working backwards keeps the offsets of the
+        // earlier elements valid.
         for element in elements.into_iter().rev() {
             request.body = whole.slice_ref(element);
             self.prove_one(&mut request, &keys, now)?;
@@ -72,11 +75,10 @@ impl Sender {
         if scheme.proof == Proof::Jws {
             request.body = Bytes::new();
         }
-        self.0
-            .proof_places
-            .iter()
-            .zip(proofs)
-            .try_for_each(|(place, proof)| write(request, place, &proof))
+        for (place, proof) in self.0.proof_places.iter().zip(proofs) {
+            write(request, place, &proof)?;
+        }
+        Ok(())
     }
 
     /// One text for each place that gets a signature.
@@ -86,9 +88,11 @@ impl Sender {
         keys: &[&Key],
         now: Timestamp,
     ) -> Result<Vec<String>, SignError> {
-        let (scheme, view) = (self.scheme(), request.view(self.scheme()));
+        let scheme = self.scheme();
+        let view = request.view(self.scheme());
         let (mut head, ()) = Request::new(()).into_parts();
-        (head.uri, head.headers) = (request.target.clone(), request.headers.clone());
+        head.uri = request.target.clone();
+        head.headers = request.headers.clone();
         let impossible = |rejection: Rejection| SignError(rejection.to_string());
         let (urls, body) =
             self.url_and_body(&Delivery::new(&head, &request.body, now)).map_err(impossible)?;
@@ -100,15 +104,17 @@ impl Sender {
         let values = Values { timestamp: timestamp.as_bytes(), url, body: &body };
         let message = scheme.pieces(&view, values).map_err(impossible)?;
         let tags: Vec<_> = keys.iter().filter_map(|key| key.sign(&message)).collect();
-        let in_one_place = if self.0.proof_places.len() > 1 { 1 } else { usize::MAX };
+        // With several places, each gets one key's signature. A single place gets them all.
+        let tags_per_place = if self.0.proof_places.len() > 1 { 1 } else { usize::MAX };
         Ok(tags
-            .chunks(in_one_place)
+            .chunks(tags_per_place)
             .map(|tags| scheme.write_signatures(&timestamp, tags))
             .collect())
     }
 
     fn token(&self, key: &Key) -> Option<String> {
-        let (prefix, secret) = (&self.scheme().signature_prefix, key.secret.as_ref()?);
+        let prefix = &self.scheme().signature_prefix;
+        let secret = key.secret.as_ref()?;
         Some(match prefix.as_str() {
             "Basic " if secret.contains(':') => format!("Basic {}", BASE64.encode(secret)),
             "Basic " => format!("Basic {}", BASE64.encode(format!("hookwell:{secret}"))),
@@ -122,7 +128,9 @@ impl Sender {
             request.body.to_vec()
         } else {
             let hash = Value::from(hex::encode(Sha256::digest(&request.body)));
-            scheme.body_hash.iter().try_for_each(|place| request.put(place, &hash)).ok()?;
+            if let Some(place) = &scheme.body_hash {
+                request.put(place, &hash).ok()?;
+            }
             request.claims["iat"] = now.unix_seconds().into();
             request.claims["exp"] = (now.unix_seconds() + 300).into();
             request.claims.to_string().into_bytes()
@@ -137,7 +145,7 @@ impl Sender {
     }
 }
 
-/// Puts text into any place, the body's too.
+/// Like [`Outgoing::put`], but it can also write to places in the body.
 fn write(request: &mut Outgoing, place: &Place, value: &str) -> Result<(), SignError> {
     match place {
         Place::WholeBody => request.body = value.to_owned().into(),

@@ -25,7 +25,8 @@ impl Sender {
     ) -> Result<Request<Bytes>, SignError> {
         let scheme = self.scheme();
         let mut copy = self.copy_of(event, target, now)?;
-        // The event may have come under the sender's other prefix, and its reader expects that one.
+        // The event's headers may have the sender's other prefix. Signing knows only the usual
+        // prefix, so rename the headers first, and rename them back for the recipient afterwards.
         let prefixes = (scheme.other_header_prefix.as_ref())
             .filter(|[usual, _]| !copy.headers.keys().any(|name| name.as_str().starts_with(usual)));
         if let Some([usual, other]) = prefixes {
@@ -68,9 +69,11 @@ impl Sender {
         if event.origin() == Origin::Imported {
             return self.compose(&draft.body(body).target(target), now);
         }
-        let (target, headers) = (event.with_own_query(target), event.headers().clone());
+        let target = event.with_own_query(target);
+        let headers = event.headers().clone();
         let mut copy = Outgoing { target, headers, body, claims: json!({}) };
-        // Claims are not stored, and neither is a query of which only a part is signed.
+        // JWT claims are not stored, and neither is a query of which only a part is signed. So
+        // their values are rebuilt from the event's fields.
         for (place, value) in placed.iter().filter(|(place, _)| place.as_header().is_none()) {
             copy.put(place, value)?;
         }

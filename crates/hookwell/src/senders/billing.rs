@@ -145,7 +145,7 @@ pub(super) fn wise(name: &str) -> Scheme {
 }
 
 pub(super) fn xero(name: &str) -> Scheme {
-    // Its "intent to receive" has no events.
+    // Xero's handshake, the "intent to receive", is a delivery with no events.
     Scheme::new(name, SignatureHeader::single("x-xero-signature", "").base64(), "{body}")
         .id_from_content()
         .changes_on_retry("entropy")

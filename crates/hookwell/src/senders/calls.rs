@@ -49,7 +49,7 @@ pub(super) fn twilio_event_streams(name: &str) -> Scheme {
 }
 
 pub(super) fn vonage(name: &str) -> Scheme {
-    // The window covers the day of retries, in case they keep their first time.
+    // Retries last a day and may keep the original timestamp, so the window covers them.
     Scheme::jwt(name, "authorization", "Bearer ")
         .body_hash("claim:payload_hash")
         .timestamp("claim:iat")
@@ -95,7 +95,8 @@ pub(super) fn zoom(name: &str) -> Scheme {
         Handshake::post("body:event = endpoint.url_validation and body:payload.plainToken")
             .json("plainToken", "body:payload.plainToken")
             .json("encryptedToken", "hmac:payload.plainToken");
-    // A retry may keep its first time, and a 4xx is final. So the window covers all 85 minutes of them.
+    // A retry may keep the original timestamp, and Zoom does not retry after a 4xx. So the window
+    // covers all 85 minutes of retries.
     Scheme::new(name, SignatureHeader::single("x-zm-signature", "v0="), "v0:{timestamp}:{body}")
         .timestamp("header:x-zm-request-timestamp")
         .window(Duration::from_secs(2 * 3600))
@@ -122,7 +123,8 @@ pub(super) fn zoom(name: &str) -> Scheme {
 pub(super) fn elevenlabs(name: &str) -> Scheme {
     let signature =
         SignatureHeader::list("elevenlabs-signature", ",", "v0=").timestamp("t=").signs_once();
-    // The window covers the 41 minutes of retries. One type holds a whole call's audio.
+    // The window covers the 41 minutes of retries. The body limit is high because one type of event
+    // holds a whole call's audio.
     Scheme::new(name, signature, "{timestamp}.{body}")
         .window(Duration::from_secs(3600))
         .id_from_content()

@@ -1,4 +1,4 @@
-//! Chat and streams. Most begin with a handshake.
+//! Chat and streaming services. Most check a new endpoint with a handshake.
 
 use std::time::Duration;
 
@@ -29,11 +29,11 @@ pub(super) fn slack(name: &str) -> Scheme {
 }
 
 pub(super) fn discord(name: &str) -> Scheme {
-    // It insists on a content type, even with no content.
+    // Discord requires a content type on the answer, even on a 204.
     let ping = Handshake::post("body:type = 0")
         .status(204)
         .header("content-type", "text:application/json");
-    // The window covers its 10 minutes of retries, in case they keep their first time.
+    // The window covers the 10 minutes of retries, in case they keep the original timestamp.
     Scheme::new(name, SignatureHeader::single("x-signature-ed25519", ""), "{timestamp}{body}")
         .algorithm(Algorithm::Ed25519)
         .key_encoding(KeyEncoding::Hex)

@@ -45,7 +45,8 @@ pub(super) fn amazon_sns(name: &str) -> Scheme {
 
 pub(super) fn google_pubsub(name: &str) -> Scheme {
     const KEYS: &str = "https://www.googleapis.com/oauth2/v3/certs";
-    // Anyone can get a token for any audience, so it is the email that keeps others out.
+    // Anyone can get a token from Google for any audience. Only the check of the service account's
+    // email keeps other Google customers out.
     Scheme::jwt(name, "authorization", "Bearer ")
         .algorithm(Algorithm::RsaSha256)
         .fetch_key(Fetch::new(&*format!("text:{KEYS}"), [KEYS]))
@@ -76,7 +77,7 @@ pub(super) fn azure_event_grid(name: &str) -> Scheme {
         .header("webhook-allowed-origin", "header:webhook-request-origin")
         .header("webhook-allowed-rate", "text:*")
         .header("allow", "text:POST");
-    // Publishers choose the ids, so two of them can choose the same.
+    // Publishers choose their own ids, which may collide, so the source or topic is added.
     Scheme::token(name, "query:token", "")
         .batched()
         .id(["{body:id} {body:source}", "{body:id} {body:topic}", "body:id"])

@@ -4,7 +4,7 @@ use super::seconds;
 use crate::description::{Algorithm, Scheme, SignatureHeader, TimeFormat};
 
 pub(super) fn github(name: &str) -> Scheme {
-    // Its default content type wraps the JSON in a form.
+    // GitHub's default content type wraps the JSON in a form.
     Scheme::new(name, SignatureHeader::single("x-hub-signature-256", "sha256="), "{body}")
         .unsigned_id("x-github-delivery")
         .id_from_content()
@@ -74,7 +74,8 @@ pub(super) fn netlify(name: &str) -> Scheme {
 }
 
 pub(super) fn sentry(name: &str) -> Scheme {
-    // Every attempt has a new `Request-ID`, and an internal integration gets only one.
+    // Every attempt has a new `Request-ID`, so that header cannot identify an event. An internal
+    // integration gets only one attempt.
     Scheme::new(name, SignatureHeader::single("sentry-hook-signature", ""), "{body}")
         .no_id()
         .event_type(["{header:sentry-hook-resource}.{body:action}", "header:sentry-hook-resource"])

@@ -7,8 +7,9 @@ use crate::description::{Algorithm, Handshake, Scheme, SignatureHeader, Special,
 
 pub(super) fn hubspot(name: &str) -> Scheme {
     let signature = SignatureHeader::single("x-hubspot-signature-v3", "").base64();
-    // Its `eventId` is not promised to be unique, so an element is identified by all that it says. A
-    // workflow's call holds only what its author chose, such as an email address.
+    // HubSpot does not promise that `eventId` is unique, so an element is identified by its whole
+    // content. A workflow's call may hold only what its author chose, such as an email address. Two
+    // such calls can have the same bytes, so they get no id.
     Scheme::new(name, signature, "{method}{url}{body}{timestamp}")
         .special(Special::Hubspot)
         .timestamp("header:x-hubspot-request-timestamp")
@@ -46,7 +47,8 @@ pub(super) fn intercom(name: &str) -> Scheme {
 
 pub(super) fn zendesk(name: &str) -> Scheme {
     let signature = SignatureHeader::single("x-zendesk-webhook-signature", "").base64();
-    // In a trigger's body, `id` may be a ticket's. It retries a 503 only after a short `Retry-After`.
+    // In a trigger's body, `id` may be a ticket's id and not the event's. Zendesk retries a 503
+    // only if the answer has a short `Retry-After`.
     Scheme::new(name, signature, "{timestamp}{body}")
         .timestamp("header:x-zendesk-webhook-signature-timestamp")
         .timestamp_format(TimeFormat::Rfc3339)

@@ -9,7 +9,7 @@ use crate::description::{
 
 pub(super) fn sendgrid(name: &str) -> Scheme {
     let signature = SignatureHeader::single("x-twilio-email-event-webhook-signature", "").base64();
-    // Retries are reported to keep their first time, so the window is twice the day that they last.
+    // Retries last a day and are reported to keep the original timestamp. The window is twice that.
     Scheme::new(name, signature, "{timestamp}{body}")
         .algorithm(Algorithm::EcdsaP256)
         .key_encoding(KeyEncoding::Base64)
@@ -32,7 +32,8 @@ pub(super) fn mailgun(name: &str) -> Scheme {
     let signature = SignatureHeader::single("body:signature.signature", "")
         .or("body:signature.parent-signature")
         .signs_once();
-    // Its ids are unique only within a day. The window covers the 8 hours of retries.
+    // Mailgun's ids are unique only within a day, so the event's time is added to the id. The
+    // window covers the 8 hours of retries.
     Scheme::new(name, signature, "{timestamp}{body:signature.token}")
         .covers(Covers::Caller)
         .timestamp("body:signature.timestamp")
@@ -90,7 +91,8 @@ pub(super) fn mailchimp(name: &str) -> Scheme {
 }
 
 pub(super) fn brevo(name: &str) -> Scheme {
-    // Its `id` is the webhook's own, and its pages disagree on whether it retries a 5xx.
+    // The body's `id` identifies the webhook, not the event. Brevo's pages disagree on whether it
+    // retries a 5xx, so assume that it does not.
     Scheme::token(name, "authorization", "Bearer ")
         .no_id()
         .event_type(["body:event", "body:msg_status"])

@@ -5,8 +5,8 @@ use crate::description::{KeyEncoding, Scheme, SignatureHeader};
 
 pub(super) fn lobyco(name: &str) -> Scheme {
     let signature = SignatureHeader::list("x-lobyco-signature", ", ", "v1=").timestamp("t=");
-    // The header with the type is not signed. The fixed body of **Test** is, so that test cannot be
-    // relabelled as a real event.
+    // The header with the type is not signed, but the body is. A test delivery is recognised by its
+    // fixed body, so that changing the header cannot turn it into a real event.
     let test = r#"text:webhook.test if body = {"event":"webhook.test","subscriptionId":*"#;
     Scheme::new(name, signature, "{timestamp}.{header:x-lobyco-webhook-id}.{body}")
         .key_encoding(KeyEncoding::Base64)
@@ -30,7 +30,7 @@ pub(super) fn x_loyalty(name: &str) -> Scheme {
 }
 
 pub(super) fn lobo_one(name: &str) -> Scheme {
-    // Its guide gives no deadline. An early 503 costs only a retry, so the short default stands.
+    // The vendor gives no deadline. An early 503 costs only a retry, so the short default stands.
     enveloped(name, t_v1("lobo-one-signature"))
         .occurred_at("body:occurredAt")
         .subject("body:data.memberId")

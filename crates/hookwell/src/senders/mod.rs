@@ -1,4 +1,4 @@
-//! Presets: each is one sender's whole contract.
+//! Presets for known senders. Each describes how one sender signs, identifies and retries events.
 //!
 //! `docs/senders/README.md` says for each what is signed, what identifies an event and what it was
 //! checked against. To change a preset, start from its description:
@@ -7,12 +7,13 @@
 //! use std::time::Duration;
 //!
 //! let scheme = hookwell::senders::scheme("loy")?;
-//! let loy = scheme.window(Duration::from_secs(2 * 60)).with_key("whsec_new")?.and_key("whsec_old")?;
+//! let scheme = scheme.window(Duration::from_secs(2 * 60));
+//! let loy = scheme.with_key("whsec_new")?.and_key("whsec_old")?;
 //! # Ok::<(), hookwell::SetupError>(())
 //! ```
 //!
-//! PayPal, Amazon SNS, Google Pub/Sub and Plaid need a key fetched. Their functions are in the crate
-//! `hookwell-keys`.
+//! PayPal, Amazon SNS, Google Pub/Sub and Plaid need a key fetched. Their functions are in the
+//! crate `hookwell-keys`.
 
 mod billing;
 mod calls;
@@ -36,7 +37,10 @@ use crate::sender::Sender;
 
 type Description = fn(&str) -> Scheme;
 
-/// Each line names a preset, its function with any second argument, and its description.
+/// Defines `PRESETS` and a public constructor for each preset.
+///
+/// A line reads `"name" => constructor(setting): description;`. The optional `setting` becomes the
+/// constructor's second argument. A line without `=> constructor()` only adds to `PRESETS`.
 macro_rules! presets {
     ($($(#[$doc:meta])* $name:literal $(=> $function:ident($($setting:ident)?))?: $describe:path;)*) => {
         const PRESETS: &[(&str, Description)] = &[$(($name, $describe)),*];
@@ -94,7 +98,8 @@ presets! {
     "square" => square(public_url): payments::square;
     /// Mollie's signed webhooks.
     "mollie" => mollie(): payments::mollie;
-    /// Mollie's classic webhooks. Each has the type `changed`, and its subject is the object to fetch.
+    /// Mollie's classic webhooks. Each has the type `changed`, and its subject is the object to
+    /// fetch.
     "mollie-classic" => mollie_classic(): payments::mollie_classic;
     /// GoCardless. A type is the resource and its action: `mandates.created`.
     "gocardless" => gocardless(): payments::gocardless;
@@ -137,15 +142,18 @@ presets! {
     "sendgrid" => sendgrid(): email::sendgrid;
     /// Mailgun's event webhooks. The signature shows who is calling, and does not cover the event.
     "mailgun" => mailgun(): email::mailgun;
-    /// Postmark. The secret is the password of its Basic sign-in. Incoming mail has the type `Inbound`.
+    /// Postmark. The secret is the password of its Basic sign-in. Incoming mail has the type
+    /// `Inbound`.
     "postmark" => postmark(): email::postmark;
     /// Mailchimp's signed audience webhooks. Handlers get a form.
     "mailchimp" => mailchimp(): email::mailchimp;
     /// Brevo. The secret is its bearer token, or the password of its Basic sign-in.
     "brevo" => brevo(): email::brevo;
-    /// Slack. The secret is the app's signing secret. A command's type is its name, such as `/deploy`.
+    /// Slack. The secret is the app's signing secret. A command's type is its name, such as
+    /// `/deploy`.
     "slack" => slack(): chat::slack;
-    /// Discord's webhook events. The secret is the app's public key. It needs the feature `ed25519`.
+    /// Discord's webhook events. The secret is the app's public key. It needs the feature
+    /// `ed25519`.
     "discord" => discord(): chat::discord;
     /// Telegram's bots. A type is the kind of update, such as `message`.
     "telegram" => telegram(): chat::telegram;
@@ -187,14 +195,16 @@ presets! {
     "trello" => trello(public_url): work::trello;
     /// Asana. A type is the kind of resource and the action: `task.changed`.
     "asana" => asana(): work::asana;
-    /// monday.com, for webhooks that an app creates. The secret is the app's signing secret, and the
-    /// audience is the webhook's URL.
+    /// monday.com, for webhooks that an app creates. The secret is the app's signing secret, and
+    /// the audience is the webhook's URL.
     "monday-com" => monday_com(audience): work::monday_com;
     /// Notion. The secret is the verification token. See [`Scheme::on_offered_key`].
     "notion" => notion(): work::notion;
-    /// Airtable. Each event has the type `changed`, and its subject is the webhook whose payloads to list.
+    /// Airtable. Each event has the type `changed`, and its subject is the webhook whose payloads
+    /// to list.
     "airtable" => airtable(): work::airtable;
-    /// HubSpot, with v3 signatures. The secret is the app's client secret. See [`Scheme::public_url`].
+    /// HubSpot, with v3 signatures. The secret is the app's client secret. See
+    /// [`Scheme::public_url`].
     "hubspot" => hubspot(public_url): customers::hubspot;
     /// Intercom. The secret is the app's client secret.
     "intercom" => intercom(): customers::intercom;
@@ -219,7 +229,7 @@ presets! {
     /// Supabase's database webhooks. A type is the table and the change: `orders.INSERT`.
     "supabase" => supabase(): cloud::supabase;
 
-    // These fetch their keys.
+    // These senders' keys must be fetched, so their constructors are in `hookwell-keys`.
     "paypal": payments::paypal;
     "plaid": billing::plaid;
     "amazon-sns": cloud::amazon_sns;
@@ -243,7 +253,7 @@ const fn seconds(seconds: u64) -> Duration {
     Duration::from_secs(seconds)
 }
 
-/// `t=TIME,v1=HEX`.
+/// A signature header of the form `t=TIME,v1=HEX`.
 fn t_v1(header: &str) -> SignatureHeader {
     SignatureHeader::list(header, ",", "v1=").timestamp("t=")
 }

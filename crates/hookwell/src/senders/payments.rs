@@ -24,7 +24,7 @@ pub(super) fn paypal(name: &str) -> Scheme {
     let message = "{header:paypal-transmission-id}|{timestamp}|{setting:webhook_id}|{crc32}";
     let certificates = ["api", "api-m", "api.sandbox", "api-m.sandbox"]
         .map(|host| format!("https://{host}.paypal.com/v1/notifications/certs/*"));
-    // A retry may keep its first time, so the window covers the three days of them.
+    // A retry may keep the original timestamp, so the window covers the three days of retries.
     Scheme::new(name, SignatureHeader::single("paypal-transmission-sig", "").base64(), message)
         .covers(Covers::Fields)
         .algorithm(Algorithm::RsaSha256)
@@ -205,8 +205,8 @@ pub(super) fn razorpay(name: &str) -> Scheme {
 
 pub(super) fn paystack(name: &str) -> Scheme {
     // In Paystack's samples (PaystackOSS/doc-code-snippets), these types hold the id or the time of
-    // something that happens once. The others do not: two partial refunds of the same amount have the
-    // same bytes.
+    // something that happens once, so equal bodies are repeats. Other types do not: two partial
+    // refunds of the same amount have the same bytes.
     let unique = "body:event = charge.success|charge.dispute.create|charge.dispute.resolve|\
         dedicatedaccount.assign.success|invoice.create|paymentrequest.success|\
         preauthorization.reserve.success|preauthorization.capture.success|\

@@ -6,7 +6,8 @@ use super::{seconds, t_v1};
 use crate::description::{Handshake, Scheme, SignatureHeader, TimeFormat};
 
 pub(super) fn shopify(name: &str) -> Scheme {
-    // Its newer Events product drops the `x-`, and has the action in the body: `Product.update`.
+    // Shopify's newer Events product drops the `x-` from header names, and has the action in the
+    // body. Its types look like `Product.update`.
     let of_events = "{header:x-shopify-topic}.{body:action} if body:topic and body:handle";
     Scheme::new(name, SignatureHeader::single("x-shopify-hmac-sha256", "").base64(), "{body}")
         .other_header_prefix("x-shopify-", "shopify-")
@@ -44,7 +45,7 @@ pub(super) fn woocommerce(name: &str) -> Scheme {
 }
 
 pub(super) fn webflow(name: &str) -> Scheme {
-    // The window covers the half hour of retries, in case they keep their first time.
+    // The window covers the half hour of retries, in case they keep the original timestamp.
     Scheme::new(name, SignatureHeader::single("x-webflow-signature", ""), "{timestamp}:{body}")
         .timestamp("header:x-webflow-timestamp")
         .timestamp_format(TimeFormat::Milliseconds)
@@ -76,7 +77,7 @@ pub(super) fn typeform(name: &str) -> Scheme {
 }
 
 pub(super) fn calendly(name: &str) -> Scheme {
-    // The window covers the day of retries, in case they keep their first time.
+    // The window covers the day of retries, in case they keep the original timestamp.
     Scheme::new(name, t_v1("calendly-webhook-signature").signs_once(), "{timestamp}.{body}")
         .window(Duration::from_secs(48 * 3600))
         .id_from_content()
@@ -92,7 +93,8 @@ pub(super) fn calendly(name: &str) -> Scheme {
 }
 
 pub(super) fn cal_com(name: &str) -> Scheme {
-    // A meeting's start and end have the booking's fields at the top, its `createdAt` among them.
+    // The events for a meeting's start and end have no `payload`, and put the booking's fields at
+    // the top level. Their `createdAt` is the booking's, so it is not the time of the event.
     Scheme::new(name, SignatureHeader::single("x-cal-signature-256", ""), "{body}")
         .id_from_content()
         .event_type("body:triggerEvent")

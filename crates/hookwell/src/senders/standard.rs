@@ -74,7 +74,8 @@ pub(super) fn gitlab(name: &str) -> Scheme {
 }
 
 pub(super) fn supabase_auth(name: &str) -> Scheme {
-    // Every attempt has a new `webhook-id`. An empty 200 would fail the user's request.
+    // Every attempt has a new `webhook-id`, so the id comes from the body. The answer is a 204,
+    // because an empty 200 would fail the user's request.
     with_headers(name, "webhook-")
         .id("body:metadata.uuid")
         .id_from_content()

@@ -6,8 +6,8 @@ use super::seconds;
 use crate::description::{Algorithm, Handshake, KeyEncoding, Scheme, SignatureHeader, TimeFormat};
 
 pub(super) fn linear(name: &str) -> Scheme {
-    // Whether a retry gets a new time is disputed, so the window covers all 7 hours of them and the
-    // time is no part of the id.
+    // Reports differ on whether a retry gets a new timestamp. To allow for both, the window covers
+    // all 7 hours of retries, and the timestamp is left out of the id.
     Scheme::new(name, SignatureHeader::single("linear-signature", ""), "{body}")
         .timestamp("body:webhookTimestamp")
         .timestamp_format(TimeFormat::Milliseconds)
@@ -81,7 +81,7 @@ pub(super) fn monday_com(name: &str) -> Scheme {
     let challenge = Handshake::post("body:challenge and not body:event")
         .unsigned()
         .json("challenge", "body:challenge");
-    // The leeway covers the half hour of retries, in case they keep their first token.
+    // The window covers the half hour of retries, in case they reuse the original token.
     Scheme::jwt(name, "authorization", "")
         .window(Duration::from_secs(35 * 60))
         .requires("claim:exp and claim:aud = {setting:audience}")
