@@ -141,3 +141,37 @@ async fn a_busy_worker_sends_its_reports_with_its_leases() {
     assert_eq!(progress(&inbox).await[..160], [(State::Done, 1); 160]);
     assert!(!store.workers_calls().contains(&"settle"));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_lease_that_hangs_holds_back_no_report() {
+    let store = FaultyStore::new(MemoryStore::new());
+    let inbox = Inbox::new(store.clone());
+    store_bodies(&inbox, "shop", 1, 1).await;
+    tokio::spawn(holding(&inbox, "shop", &Arc::default()).run_until(pending::<()>()));
+    sleep(SECOND / 2).await;
+    store.set(Fault::LeasesHang);
+    assert_eq!(status(&shop(&inbox), delivery("later")).await, 200);
+    sleep(SECOND).await;
+    assert_eq!(progress(&inbox).await, [(State::Done, 1), (State::Pending, 0)]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_body_larger_than_a_leases_usual_room_does_not_wait_for_another_sources_backlog() {
+    let inbox = Inbox::new(MemoryStore::new());
+    let import = hookwell::Import::new("large", "a", vec![b' '; 20 * MIB]).unwrap();
+    inbox.import("till", import).await.unwrap();
+    store_bodies(&inbox, "shop", 100, 1).await;
+    let worker = holding(&inbox, "shop", &Arc::default()).ignore("till", "a").concurrency(1);
+    tokio::spawn(worker.run_until(pending::<()>()));
+    sleep(5 * SECOND).await;
+    assert_eq!(progress(&inbox).await[0], (State::Ignored, 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn running_until_idle_tries_every_event_although_its_service_is_unreachable() {
+    let inbox = Inbox::new(MemoryStore::new());
+    store_bodies(&inbox, "shop", 40, 1).await;
+    let worker = inbox.worker().on("shop", "*", async |_| Err(Failure::unreachable("refused")));
+    worker.run_until_idle().await.unwrap();
+    assert_eq!(progress(&inbox).await, [(State::Pending, 1); 40]);
+}

@@ -1,5 +1,5 @@
 use hookwell::Inbox;
-use hookwell::store::{Cutoff, Pruning, State, StoreErrorKind, Survey};
+use hookwell::store::{Cutoff, NewEvent, Pruning, Query, State, StoreErrorKind, Survey};
 use hookwell_redis::{DurableService, RedisStore};
 use rig::{Kind, Server};
 
@@ -138,7 +138,7 @@ async fn keys_share_one_hash_tag_have_no_ttl_and_go_with_their_events() {
     left.sort();
     assert_eq!(
         left,
-        ["clock", "format", "position", "retention"].map(|it| format!("{{shop}}:{it}"))
+        ["clock", "format", "indexed_to", "position", "retention"].map(|it| format!("{{shop}}:{it}"))
     );
 }
 
@@ -311,4 +311,24 @@ async fn a_damaged_event_is_logged_and_holds_up_no_other() {
     inbox.worker().on("shop", "*", async |_| Ok(())).run_until_idle().await.unwrap();
     assert_eq!(progress(&inbox).await[1], (State::Done, 1));
     logs.assert_has("skipped an event that is damaged position=1");
+}
+
+#[tokio::test]
+#[ignore = "needs a database server: run scripts/test"]
+async fn events_that_format_1_left_out_of_the_indexes_are_found_and_then_added() {
+    let (server, inbox) = own_server().await;
+    let event = lobyco().event("shop", &offer("a"));
+    let mut envelope = event.envelope().clone();
+    envelope.tenant = Some("north".into());
+    let new = NewEvent::new(hookwell::Event::from_parts(envelope, event.payload().clone()));
+    inbox.store().insert(&[new]).await.unwrap();
+    // As if the block's span were from before a process of format 1 stored the event.
+    server.tell("DEL {hookwell}:tenants {hookwell}:indexed_to");
+    server.tell("HSET {hookwell}:spans 0 \u{1}\u{1}");
+
+    let mut query = Query::default();
+    query.hints.since = Some(event.received_at());
+    assert_eq!(inbox.store().list(&query).await.unwrap().records.len(), 1);
+    prune_all(&inbox).await.unwrap();
+    assert_eq!(inbox.store().tenants().await.unwrap(), [("shop".to_owned(), "north".to_owned())]);
 }

@@ -114,3 +114,19 @@ async fn a_replica_that_joins_a_lone_server_is_waited_for_from_then_on() {
     replica.restart();
     eventually(async || post(&inbox).await == 200).await;
 }
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs database servers: run scripts/test"]
+async fn an_idle_process_learns_of_replicas_and_does_not_settle_for_fewer() {
+    let primary = Server::start(Kind::Redis, "");
+    let inbox = open(&primary.url()).await;
+    let options = format!("--replicaof 127.0.0.1 {}", primary.port());
+    let replicas = [(); 2].map(|()| Server::start(Kind::Redis, &options));
+    let online = || primary.ask::<String>("INFO replication").unwrap().matches("state=online").count();
+    eventually(async || online() == 2).await;
+    inbox.store().survey().await.unwrap();
+
+    replicas[0].tell("REPLICAOF NO ONE");
+    eventually(async || online() == 1).await;
+    assert_eq!([post(&inbox).await, post(&inbox).await], [503; 2]);
+}

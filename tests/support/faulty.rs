@@ -15,6 +15,8 @@ pub(crate) enum Fault {
     /// Inserts are committed, and then fail.
     LosesReplies,
     CannotSettle,
+    /// A lease never returns.
+    LeasesHang,
     /// A batch with the id `bad` in it is refused.
     RefusesBad,
     /// A lease of more than two events is granted, and then fails.
@@ -90,6 +92,9 @@ impl Store for FaultyStore {
     async fn lease(&self, request: &LeaseRequest) -> Result<Leases, StoreError> {
         self.calls.lock().unwrap().push("lease");
         let fault = self.pass().await?;
+        if fault == Fault::LeasesHang {
+            return std::future::pending().await;
+        }
         if fault == Fault::CannotSettle && !request.reports.is_empty() {
             return Err(down());
         }

@@ -104,6 +104,10 @@ impl Link {
             .await
     }
 
+    pub(crate) async fn count_replicas_again(&self) -> Result<(), StoreError> {
+        self.with_session(|session| async move { session.replicas.count_again(&session.primary).await }).await
+    }
+
     pub(crate) fn note_position(&self, position: u64) {
         self.last_position.fetch_max(position, Relaxed);
     }
@@ -148,10 +152,12 @@ impl Link {
             Some(wanted) => Replicas::exactly(wanted),
             None if self.settings.accepts_loss || server.is_durable_service => Replicas::exactly(0),
             None => {
+                // With no cluster or Sentinel to say that a replica is down, one that has gone may
+                // have been promoted. So this server's writes go on waiting for as many as before.
                 let same_run = state.session.as_ref().filter(|last| last.run_id == server.run_id);
-                let has_had_any = same_run.is_some_and(|last| last.replicas.wanted() > 0);
-                Replicas::all_of(&primary, known.unwrap_or(KnownReplicas { up: 0, has_had_any }))
-                    .await?
+                let up = same_run.map_or(0, |last| last.replicas.wanted());
+                let known = known.unwrap_or(KnownReplicas { up, has_had_any: up > 0 });
+                Replicas::all_of(&primary, known).await?
             }
         };
         let session =

@@ -43,6 +43,15 @@ impl Replicas {
         self.wanted.load(Relaxed)
     }
 
+    /// Notes replicas that have connected since the last write. An idle process would otherwise miss
+    /// one, and write with no wait if that replica were then cut off and promoted.
+    pub(crate) async fn count_again(&self, primary: &Connection) -> Result<(), Fault> {
+        if self.counts_newcomers {
+            self.wanted.fetch_max(connected(primary.query(&redis::cmd("ROLE")).await)?, Relaxed);
+        }
+        Ok(())
+    }
+
     /// Whether there are replicas, and they have confirmed no write of this connection yet.
     pub(crate) fn are_untried(&self) -> bool {
         self.wanted() > 0 && !self.has_confirmed.load(Relaxed)

@@ -121,6 +121,8 @@ impl Store for RedisStore {
     }
 
     async fn survey(&self) -> Result<Survey, StoreError> {
+        // An inbox takes a survey every 10 seconds, even when it is idle.
+        self.0.count_replicas_again().await?;
         codec::read_survey(self.0.run(&self.0.call(&SURVEY)).await?)
     }
 

@@ -61,6 +61,7 @@ local copies, known = {}, load_all(arguments(8, 4))
 local position = redis.call('INCRBY', prefix .. 'position', #known) - #known
 for block = block_of(position + 1), block_of(position + #known) do widen_span(block, ARGV[1], ARGV[2]) end
 for _, tenant in ipairs(texts(ARGV[3])) do note_tenant(tenant, position + #known) end
+if indexed_to() == position then redis.call('SET', prefix .. 'indexed_to', score(position + #known)) end
 for n, first in ipairs(known) do
   local key, source, state, ttl, received, envelope, payload, extras = unpack(ARGV, n * 8 - 4, n * 8 + 3)
   extras = extras ~= '' and texts(extras)

@@ -24,9 +24,10 @@ local function skip_to_the_times()
   local nearest = members('order', 'BYSCORE', ARGV[1], ARGV[2], 1)[1]
   if not nearest then return end
   local block = block_of(redis.call('ZSCORE', prefix .. 'order', nearest))
+  local first_unsure = block_of(indexed_to() + 1)
   for _ = 1, 5000 do
     local first, last = span_of(block)
-    if not first or first <= before and last >= since then return end
+    if not first or block >= first_unsure or first <= before and last >= since then return end
     if is_newest_first then high = block * BLOCK - 1 else low = (block + 1) * BLOCK end
     block = block + (is_newest_first and -1 or 1)
   end

@@ -32,32 +32,30 @@ for _, set in ipairs({ 'finished', 'emptied' }) do
   flush()
 end
 
--- Format 1 has no list of failed jobs or of tenants, and no spans, so all events are read.
+-- Format 1 has no list of failed jobs or of tenants, and no spans. This adds some events to those, and
+-- returns whether more are left.
 local function index_events()
-  local after = '(' .. (redis.call('GET', prefix .. 'migrated_to') or 0)
-  local keys = redis.call('ZRANGEBYSCORE', prefix .. 'order', after, '+inf', 'LIMIT', 0, STEP * 4)
+  local after, last = indexed_to(), tonumber(redis.call('GET', prefix .. 'position') or 0)
+  if after >= last then return false end
+  local keys = redis.call('ZRANGEBYSCORE', prefix .. 'order', '(' .. score(after), '+inf', 'LIMIT', 0, STEP * 4)
   local jobs, envelopes, spans = load_all(keys), get_all('envelopes', keys), {}
   for n, job in ipairs(jobs) do
     if job then
       if may_have_failed(job) then write(listed, 'failed', score(job.position), job.key) end
-      local tenant = envelopes[n] and cjson.decode(envelopes[n])[2]
-      if type(tenant) == 'string' then note_tenant(job.source .. '\0' .. tenant, job.position) end
+      -- An envelope with an account is not one JSON value. It is of format 2, so its tenant is known.
+      local is_read, envelope = pcall(cjson.decode, envelopes[n])
+      if is_read and type(envelope[2]) == 'string' then note_tenant(job.source .. '\0' .. envelope[2], job.position) end
       local span = spans[block_of(job.position)] or { job.received, job.received }
       spans[block_of(job.position)] = { math.min(span[1], job.received), math.max(span[2], job.received) }
     end
   end
   for block, span in pairs(spans) do widen_span(block, span[1], span[2]) end
   flush()
-  if #jobs < STEP * 4 or not jobs[#jobs] then return false end
-  redis.call('SET', prefix .. 'migrated_to', score(jobs[#jobs].position))
-  return true
+  if #keys == STEP * 4 then last = tonumber(redis.call('ZSCORE', prefix .. 'order', keys[#keys])) end
+  redis.call('SET', prefix .. 'indexed_to', score(last))
+  return #keys == STEP * 4
 end
 
-if not has_more and redis.call('GET', prefix .. 'format') == '1' then
-  has_more = index_events()
-  if not has_more then
-    redis.call('DEL', prefix .. 'migrated_to')
-    redis.call('SET', prefix .. 'format', 2)
-  end
-end
+has_more = has_more or index_events()
+if not has_more and redis.call('GET', prefix .. 'format') == '1' then redis.call('SET', prefix .. 'format', 2) end
 return has_more and 1 or 0

@@ -127,11 +127,11 @@ impl Charge {
     }
 
     /// Adds the overhead of each event of a batch but the first, which has the request's own place.
-    /// The share stops at the most that one request can have, so that any batch can pass alone.
+    /// The share stops short of the whole budget, so that any batch can pass beside small requests.
     pub(crate) fn add_batch(&mut self, events: &[NewEvent]) -> Result<(), Rejection> {
         let [first, _, ..] = events else { return Ok(()) };
         let wanted = self.bytes.saturating_add(overhead(first).saturating_mul(events.len() - 1));
-        self.raise_to(wanted.min(self.limits.bytes_for_large_bodies))
+        self.raise_to(wanted.min(self.limits.bytes_for_large_bodies / 4 * 3))
     }
 
     /// Waits for more of an unverified body. It fails if another request needs the room meanwhile.

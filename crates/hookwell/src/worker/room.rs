@@ -30,7 +30,7 @@ impl WorkersRoom {
     }
 
     /// Begins to wait for room for a body of `bytes`, unless it is waiting already.
-    pub(super) fn wait_for(&mut self, bytes: usize, queues: impl Iterator<Item = usize>) {
+    pub(super) fn wait_for(&mut self, bytes: usize, queues: Vec<usize>) {
         self.waiting_queues.extend(queues);
         self.wait.get_or_insert_with(|| self.large_bodies.wait_for(bytes).boxed());
     }

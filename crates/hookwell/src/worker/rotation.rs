@@ -19,6 +19,8 @@ pub(super) struct Rotation {
     awake: VecDeque<usize>,
     /// When queues that have a rate, or are probing, may start their next job.
     alarms: Vec<(Instant, usize)>,
+    /// Whether a queue is slowed while its handler's service cannot be reached.
+    pub(super) slows_to_probes: bool,
 }
 
 struct Place {
@@ -42,7 +44,7 @@ impl Rotation {
             Place { ask, asks_so_far: 0, is_awake: false, had_work: false, next_probe: None }
         };
         let places = worker.routes.sources().into_iter().map(place).collect();
-        Self { places, awake: VecDeque::new(), alarms: Vec::new() }
+        Self { places, awake: VecDeque::new(), alarms: Vec::new(), slows_to_probes: true }
     }
 
     pub(super) fn queues(&self) -> impl Iterator<Item = &Queue> {
@@ -58,6 +60,12 @@ impl Rotation {
         if !std::mem::replace(&mut self.places[index].is_awake, true) {
             self.awake.push_back(index);
         }
+    }
+
+    pub(super) fn wake_first(&mut self, index: usize) {
+        self.places[index].is_awake = true;
+        self.awake.retain(|&other| other != index);
+        self.awake.push_front(index);
     }
 
     pub(super) fn wake_all(&mut self) {
@@ -100,8 +108,9 @@ impl Rotation {
         self.awake.drain(..count).enumerate().map(ask).collect()
     }
 
-    /// Notes what the store gave for an ask. A queue that filled its share may have more.
-    pub(super) fn answered(&mut self, ask: &Ask, leased: &[Leased]) {
+    /// Notes what the store gave for an ask, and returns how many jobs that was. A queue that filled
+    /// its share may have more.
+    pub(super) fn answered(&mut self, ask: &Ask, leased: &[Leased]) -> usize {
         let index = self.index_of(&ask.queue.source);
         let own = || leased.iter().filter(|it| it.event.source() == ask.queue.source);
         let (place, count) = (&mut self.places[index], own().count());
@@ -114,6 +123,7 @@ impl Rotation {
         } else if let Some(rate) = ask.rate.filter(|_| had_work || count > 0) {
             self.set_alarm(index, Instant::now() + rate.interval);
         }
+        count
     }
 
     fn set_alarm(&mut self, index: usize, time: Instant) {
@@ -127,7 +137,7 @@ impl Rotation {
         let Queue { source, consumer, .. } = &place.ask.queue;
         let consumer = Some(consumer).filter(|name| !name.is_empty());
         match (place.next_probe, is_unreachable) {
-            (None, true) => {
+            (None, true) if self.slows_to_probes => {
                 tracing::warn!(
                     source,
                     consumer,

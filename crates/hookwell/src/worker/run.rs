@@ -48,6 +48,7 @@ impl Worker {
     pub async fn run_until_idle(&self) -> Result<(), WorkerError> {
         self.check()?;
         let mut slots = Slots::new(self.clone());
+        slots.rotation.slows_to_probes = false;
         loop {
             let mut handled = 0;
             slots.rotation.wake_all();
@@ -73,7 +74,7 @@ async fn time_to_lease(slots: &mut Slots, subscription: &mut Subscription, mut h
             };
             tokio::select! {
                 () = outage => {}
-                () = slots.keep_reporting() => {}
+                never = slots.keep_reporting() => match never {},
             }
             has_failed = false;
             continue;

@@ -1,6 +1,7 @@
 //! The handlers that a worker is running, and their reports.
 
 use std::collections::HashSet;
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,7 +9,7 @@ use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use tokio::task::{JoinError, JoinSet};
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tracing::Instrument;
 
 use super::content::Claims;
@@ -22,6 +23,10 @@ use crate::text::loggable;
 
 /// How long a worker that is stopping waits for the store.
 const RECORDING_PATIENCE: Duration = Duration::from_secs(10);
+
+/// How long reports wait for a lease call that is under way. If that call hung, their own leases could
+/// expire, and another replica would handle their jobs again.
+const LONGEST_WAIT_FOR_A_LEASE: Duration = Duration::from_millis(100);
 
 /// A job takes up a slot while its handler runs. Its report then goes to the store with the next
 /// lease if that is about to be asked for, and otherwise alone.
@@ -101,8 +106,11 @@ impl Slots {
         if count == self.max_lease {
             self.max_lease += 1;
         }
+        let mut short_queues = Vec::new();
         for ask in &request.asks {
-            self.rotation.answered(ask, &jobs);
+            if self.rotation.answered(ask, &jobs) < ask.max {
+                short_queues.push(self.rotation.index_of(&ask.queue.source));
+            }
         }
 
         let mut claims = Claims::default();
@@ -113,8 +121,7 @@ impl Slots {
             }
         }
         if let Some(bytes) = lacked_room_for {
-            let queues = request.asks.iter().map(|ask| self.rotation.index_of(&ask.queue.source));
-            self.room.wait_for(bytes, queues);
+            self.room.wait_for(bytes, short_queues);
         }
         Ok(count)
     }
@@ -131,7 +138,15 @@ impl Slots {
         self.send_reports();
         request.reports.extend(carried.iter().map(|unsent| unsent.report.report().clone()));
 
-        let leases = call_store(self.worker.engine.store().lease(request)).await;
+        let engine = self.worker.engine.clone();
+        let report_meanwhile = async {
+            sleep(LONGEST_WAIT_FOR_A_LEASE).await;
+            self.keep_reporting().await
+        };
+        let leases = tokio::select! {
+            leases = call_store(engine.store().lease(request)) => leases,
+            never = report_meanwhile => match never {},
+        };
         if leases.is_err() {
             self.unsent = carried;
             self.send_reports();
@@ -218,7 +233,7 @@ impl Slots {
 
     /// Sends each report as its handler ends, for a worker that is not going to lease soon. It never
     /// returns.
-    pub(super) async fn keep_reporting(&mut self) {
+    pub(super) async fn keep_reporting(&mut self) -> Infallible {
         loop {
             self.send_reports();
             self.next_change().await;
@@ -242,8 +257,9 @@ impl Slots {
                 }
             }
             queues = self.room.granted() => {
+                // First, or another queue's lease would take the room and give it back unused.
                 for queue in queues {
-                    self.rotation.wake(queue);
+                    self.rotation.wake_first(queue);
                 }
             }
         }

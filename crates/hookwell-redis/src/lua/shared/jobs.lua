@@ -156,7 +156,6 @@ local function touch(job, set, member)
     local envelope = job.has_payload and get('envelopes', job.key)
     local tenant = envelope and cjson.decode(envelope)[2]
     if type(tenant) == 'string' and tenant ~= '' then job.lane = lane_part(tenant) .. '\0' end
-    if type(tenant) == 'string' then note_tenant(job.source .. '\0' .. tenant, job.position) end
     if job.state == 'running' then job.started, job.cause = math.min(job.time, now), 'retry' end
     job.is_format_1 = nil
   end

@@ -8,6 +8,7 @@
 --   rates, workers    hash    QUEUE -> when its starts are paid for, and its last heartbeat
 --   tenants           zset    source, NUL and tenant, by the position of their last event
 --   spans             hash    see spans.lua
+--   indexed_to        string  see spans.lua
 --
 -- By an event's key, which is also its first job's:
 --   envelopes         hash    JSON
@@ -92,10 +93,6 @@ local function score(number)
     last_number, last_score = number, string.format('%d%08d', number / 1e8, number % 1e8)
   end
   return last_score
-end
-
-local function note_tenant(source_and_tenant, position)
-  redis.call('ZADD', prefix .. 'tenants', 'GT', score(position), source_and_tenant)
 end
 
 -- Writes that wait for `flush`, each a table from a name to its arguments. A script that fails keeps

@@ -3,6 +3,12 @@
 
 local BLOCK = 1024
 
+-- `spans` and `tenants` cover every event up to this position. A process of format 1 that is still
+-- running adds to neither, so migrate.lua catches up on its events.
+local function indexed_to()
+  return tonumber(redis.call('GET', prefix .. 'indexed_to') or 0)
+end
+
 local function block_of(position)
   return math.floor(position / BLOCK)
 end
@@ -24,4 +30,8 @@ local function widen_span(block, earliest, latest)
   if first and first <= earliest and last >= latest then return end
   local packed = cmsgpack.pack(math.min(first or earliest, earliest), math.max(last or latest, latest))
   redis.call('HSET', prefix .. 'spans', block, packed)
+end
+
+local function note_tenant(source_and_tenant, position)
+  redis.call('ZADD', prefix .. 'tenants', 'GT', score(position), source_and_tenant)
 end
