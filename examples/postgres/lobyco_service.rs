@@ -105,7 +105,7 @@ fn worker(inbox: &Inbox, store: &PostgresStore) -> Worker {
         .on("lobyco", "member.updated", keep_newest.clone())
         .on("lobyco", "inbound_api.created", keep_newest.clone())
         .on("lobyco", "inbound_api.updated", keep_newest)
-        .ignore("lobyco", "*")
+        .ignore("lobyco", "game.*")
 }
 
 /// Rotates keys on signals, and returns on the one to stop.

@@ -48,5 +48,5 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     );
 
     let worker = inbox.worker().on("lobyco", "offer.redeemed", store.transactional(credit));
-    Ok(worker.ignore("lobyco", "*").run_until(tokio::signal::ctrl_c()).await?)
+    Ok(worker.run_until(tokio::signal::ctrl_c()).await?)
 }

@@ -125,7 +125,7 @@ async fn serve<F: Future>(
     let mailer = mailer.rate("lobyco", 10, Duration::from_secs(1));
     let billing = worker
         .handle("stripe", "customer.subscription.*", note_status)
-        .ignore("stripe", "*")
+        .ignore("stripe", "invoice.*")
         .in_order("stripe");
     tokio::try_join!(
         ledger.run_until(stop()),
