@@ -16,8 +16,9 @@ fn ensure(holds: bool, problem: &str) -> Checked {
 }
 
 impl Scheme {
-    /// Fails if the description is incomplete or unsafe. Giving it a key checks this too, and also
-    /// that it has the public URL and the settings that it needs.
+    /// Fails if the description is incomplete or unsafe. [`with_key`](Self::with_key) runs this
+    /// check too, and also checks that the description has the public URL and the settings that it
+    /// needs.
     pub fn check(&self) -> Result<(), SetupError> {
         let all = || {
             self.check_places()?;
@@ -29,7 +30,8 @@ impl Scheme {
         all().map_err(|reason| self.error(reason))
     }
 
-    /// Settings that only go into the fetch of a key are needed only if `will_fetch`.
+    /// Fails if the public URL or a setting is needed and missing, or the URL is invalid. A setting
+    /// that the fetch of a key uses is needed only if `will_fetch`.
     pub(crate) fn check_set_up(&self, will_fetch: bool) -> Result<(), SetupError> {
         let in_fetch = |place: &Place| {
             self.fetch_key.iter().flat_map(|fetch| fetch.places()).any(|it| it == place)
@@ -88,7 +90,8 @@ impl Scheme {
             "it reads XML, which needs hookwell's cargo feature `xml`",
         )?;
 
-        for place in self.stored_fields().flat_map(|it| &it.0).flat_map(|it| it.template.places()) {
+        let stored_choices = self.stored_fields().flat_map(|field| &field.0);
+        for place in stored_choices.flat_map(|choice| choice.template.places()) {
             let is_elsewhere = matches!(place, WholeBody | Timestamp | Url | Entry(_) | Hmac(_));
             ensure(!is_elsewhere, &format!("`{place}` cannot be an event's id, type or the like"))?;
             let is_secret = self.proof_at.contains(place) || matches!(place, Setting(_));
@@ -98,7 +101,7 @@ impl Scheme {
             .subject
             .headers()
             .chain(self.account.headers())
-            .find(|it| names_a_secret(it.as_str()))
+            .find(|name| names_a_secret(name.as_str()))
         {
             Some(name) => {
                 Err(format!("`{name}` may hold a secret, and a subject or an account is stored"))
@@ -114,7 +117,7 @@ impl Scheme {
 
     fn check_proof(&self) -> Checked {
         use Place::*;
-        let may_hold_it = |place: &Place| match place {
+        let may_hold_proof = |place: &Place| match place {
             Header(_) | Query(_) | Body(_) => true,
             Form(_) => self.proof == Proof::Signature,
             WholeBody => self.proof == Proof::Jws,
@@ -122,7 +125,7 @@ impl Scheme {
         };
         ensure(
             self.proof == Proof::DangerouslyUnverified
-                || !self.proof_at.is_empty() && self.proof_at.iter().all(may_hold_it),
+                || !self.proof_at.is_empty() && self.proof_at.iter().all(may_hold_proof),
             r#"say where the proof is: proof_at = "header:NAME", "query:NAME" or "body:PATH""#,
         )?;
         let is_jose = matches!(self.proof, Proof::Jwt | Proof::Jws);
@@ -135,14 +138,14 @@ impl Scheme {
         ensure(
             self.body_hash
                 .as_ref()
-                .is_none_or(|it| self.proof == Proof::Jwt && matches!(it, Claim(_))),
+                .is_none_or(|place| self.proof == Proof::Jwt && matches!(place, Claim(_))),
             "`body_hash` must be a claim of a JWT",
         )?;
         ensure(is_jose || !self.places().any(|it| matches!(it, Claim(_))), "a claim needs a JWT")?;
         ensure(self.certificate_marks.is_none() || is_jose, "only a JWS can bring certificates")?;
         if let Some(fetch) = &self.fetch_key {
             fetch.check()?;
-            // Whatever can be fetched is public, so it must never be taken for a shared secret.
+            // Anyone can fetch the same key, so using it as a shared secret would let anyone sign.
             let is_public = self.algorithm.is_rsa() || self.algorithm == Algorithm::EcdsaP256;
             ensure(is_public && self.proof != Proof::Token, "a fetched key must be RSA or ECDSA")?;
         }
@@ -207,6 +210,7 @@ impl Scheme {
         )
     }
 
+    /// Refuses an unsigned timestamp, which a replay could set to the current time.
     fn check_time(&self) -> Checked {
         let is_in_message = self.always_signs(&Place::Timestamp);
         let is_signed = match self.timestamp.only_place() {
@@ -222,6 +226,7 @@ impl Scheme {
         ensure(is_signed, "it checks a time that it does not sign: add {timestamp} to the message")
     }
 
+    /// Refuses ids with which a replay could pass for a new event, or two events for one.
     fn check_identity(&self) -> Checked {
         let is_unsigned = |place: &&Place| match place {
             Place::Header(_) => !self.always_signs(place),
@@ -281,7 +286,9 @@ impl Handshake {
         )?;
         ensure(self.text.is_none() || self.json.is_empty(), "an answer is text or JSON, not both")?;
         self.headers.keys().try_for_each(|name| Place::header(name).check())?;
-        self.visit.iter().try_for_each(|visit| visit.check())?;
+        if let Some(visit) = &self.visit {
+            visit.check()?;
+        }
         let is_private = |place: &Place| matches!(place, Place::Hmac(_) | Place::Setting(_));
         ensure(
             !self.unsigned || self.visit.is_none() && !self.places().any(is_private),

@@ -1,3 +1,5 @@
+//! Parses and evaluates conditions on the values in a request.
+
 use std::fmt;
 
 use super::{Place, View};
@@ -5,7 +7,8 @@ use crate::verify::json;
 
 /// Tests of places, joined by `and` and `or`, such as `body:type = ping and not body:event`.
 ///
-/// It holds if all the tests of any one group hold.
+/// Each inner list is a group of tests joined by `and`. The condition holds if all the tests of any
+/// one group hold.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Condition(pub(crate) Vec<Vec<Test>>);
 
@@ -13,15 +16,16 @@ pub(crate) struct Condition(pub(crate) Vec<Vec<Test>>);
 pub(crate) struct Test {
     pub(crate) is_negated: bool,
     pub(crate) place: Place,
-    /// The value must be one of these. With none, it must only be there.
+    /// The value must match one of these. If the list is empty, any value but empty text or `null`
+    /// passes.
     pub(crate) values: Vec<Expected>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Expected {
-    /// This text, or with a last `*` any that starts so.
+    /// This exact text. If it ends with `*`, any text that starts with the part before the `*`.
     Text(String),
-    /// This setting's value, or one of those that commas part in it.
+    /// This setting's whole value, or any of its comma-separated items.
     Setting(Place),
 }
 
@@ -52,8 +56,9 @@ impl Test {
         let (place, values) = test.split_once(" = ").map_or((test, None), |(a, b)| (a, Some(b)));
         Self {
             is_negated: positive.is_some(),
-            // Or else a slip would be a path that nothing has, or a value that nothing equals.
-            place: match place.contains(['=', ' ']) || values.is_some_and(is_a_slip) {
+            // A mistyped test becomes an unknown place, which fails the description's check.
+            // Otherwise it would be read as a path or a value that never matches.
+            place: match place.contains(['=', ' ']) || values.is_some_and(has_foreign_syntax) {
                 true => Place::Unknown(test.to_owned()),
                 false => Place::parse(place),
             },
@@ -67,16 +72,18 @@ impl Test {
             return !matches!(&*found, b"" | b"null");
         }
         let is_expected = |value: &[u8]| self.values.iter().any(|it| it.matches(value, view));
-        // A claim such as `aud` may be a list, of which one must fit.
+        // A claim such as `aud` may be a list. One of its items must then match, and it may have at
+        // most 64 items.
         let is_list = matches!(self.place, Place::Claim(_)) && view.bytes(&self.place).is_none();
-        let list = is_list.then(|| json::elements(&found, 65)).flatten();
+        let list = if is_list { json::elements(&found, 65) } else { None };
         let list = list.filter(|list| list.len() <= 64);
         is_expected(&found)
-            || list.into_iter().flatten().filter_map(json::scalar).any(|it| is_expected(&it))
+            || list.into_iter().flatten().filter_map(json::scalar).any(|item| is_expected(&item))
     }
 }
 
-fn is_a_slip(values: &str) -> bool {
+/// Whether the values use quotes, `&&` or `||`, none of which conditions support.
+fn has_foreign_syntax(values: &str) -> bool {
     values.starts_with(['"', '\'']) || values.contains("&&") || values.contains("||")
 }
 

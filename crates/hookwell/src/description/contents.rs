@@ -1,4 +1,5 @@
-//! The part of a description that says which events a request holds, and reading them.
+//! The part of a description that says which events a request holds, and the code that reads those
+//! events.
 
 use bytes::Bytes;
 use http::HeaderValue;
@@ -10,6 +11,7 @@ use crate::verify::{Rejection, RejectionKind, VerifiedEvent, json};
 /// A longer batch is refused, since a store could not take it before the sender's deadline.
 const MAX_BATCH: usize = 10_000;
 
+/// Where an event's id is, and how to identify an event that has none.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Identity {
     pub(crate) field: Field,
@@ -43,8 +45,8 @@ impl Scheme {
         self
     }
 
-    /// Where the event's id is. If the proof covers the body, it must cover this too. It may join
-    /// several places: `{body:id} {body:source}`.
+    /// Where the event's id is. If the proof covers the body, the proof must cover the id too. The
+    /// id may join several places: `{body:id} {body:source}`.
     ///
     /// A description needs this, an [unsigned id](Self::unsigned_id), [`id_from_content`] or
     /// [`no_id`]. An event that lacks the ids described is treated as under `no_id`, unless the
@@ -57,8 +59,8 @@ impl Scheme {
         self
     }
 
-    /// A header with an id that the signature does not cover. It only goes into a
-    /// [content id](crate::verify::VerifiedEvent::content_id).
+    /// A header with an id that the signature does not cover. The value is never used alone: it is
+    /// hashed with the body into a [content id](crate::verify::VerifiedEvent::content_id).
     pub fn unsigned_id(mut self, header: &str) -> Self {
         self.unsigned_id = Some(Place::parse_or_header(header));
         self
@@ -78,8 +80,8 @@ impl Scheme {
         self.id_from_content()
     }
 
-    /// The sender gives no id, and two real events can have the same bytes. So every delivery is an
-    /// event, unless it is the very same request with the same signed time.
+    /// The sender gives no id, and two real events can have the same bytes. So every delivery is a
+    /// new event, unless it is an exact copy of an earlier request, including the signed time.
     pub fn no_id(mut self) -> Self {
         self.id.otherwise = Some(WithoutId::BodiesCanRepeat);
         self
@@ -142,15 +144,16 @@ impl Scheme {
         self
     }
 
-    /// A condition that marks a [simulated](crate::Event::is_simulated) event. Unlike a test, that
-    /// is handled.
+    /// A condition that marks a [simulated](crate::Event::is_simulated) event. Unlike a test
+    /// delivery, a simulated event is handled.
     pub fn simulated_when(mut self, condition: &str) -> Self {
         self.simulated_when = Some(Condition::parse(condition));
         self
     }
 
-    /// Stores this header with each event too, or with a last `*` those that start so. Those under
-    /// the sender's own prefix, such as `x-acme-` for `x-acme-signature`, are stored without this.
+    /// Also stores this header with each event. A name that ends with `*` is a prefix. Headers
+    /// under the sender's own prefix, such as `x-acme-` for `x-acme-signature`, are stored by
+    /// default.
     pub fn keep_header(mut self, name: &str) -> Self {
         self.keep_headers.push(name.to_owned());
         self
@@ -162,7 +165,8 @@ impl Scheme {
         self.batched || self.json_lines || self.batch_at.is_some()
     }
 
-    /// The path of the array, if that is not the whole body, and of the event in each element.
+    /// The path of the batch's array in the body, and the path of the event in each element. A path
+    /// is `None` if the array is the whole body, or the event the whole element.
     pub(crate) fn batch_paths(&self) -> (Option<&str>, Option<&str>) {
         match self.batch_at.as_deref().map(|path| path.split_once(".*.").ok_or(path)) {
             Some(Ok((array, inner))) => (Some(array), Some(inner)),
@@ -190,17 +194,20 @@ impl Scheme {
         let array = array.map_or(Some(body), |path| json::raw_field(body, path))?;
         let lines = || json::objects(array, max).filter(|_| self.json_lines);
         let elements = json::elements(array, max).or_else(lines)?;
-        let event = |it| inner.and_then(|path| json::raw_field(it, path)).unwrap_or(it);
+        let event =
+            |element| inner.and_then(|path| json::raw_field(element, path)).unwrap_or(element);
         Some(elements.into_iter().map(event).collect())
     }
 
-    /// The JSON around a batch, without the batch, so that each event's look into it is quick.
+    /// The JSON around a batch, with the array emptied so that each event's `outer:` look-ups need
+    /// not skip over the whole batch.
     pub(crate) fn outer(&self, body: &[u8]) -> Vec<u8> {
         let emptied = self.batch_paths().0.and_then(|path| json::with_value(body, path, b"[]"));
         emptied.unwrap_or_default()
     }
 
-    /// What the fields find in `view`, whose bytes `body` is. The id is empty if there is none.
+    /// Builds an event from what the description's fields find in `view`. `body` becomes the
+    /// event's body. The id is empty if none is found.
     pub(crate) fn describe(&self, view: &View<'_>, body: Bytes) -> VerifiedEvent {
         let holds = |condition: &Option<Condition>| condition.as_ref().map(|it| it.holds(view));
         let id = self.id.field.read_as_id(view).unwrap_or_default();

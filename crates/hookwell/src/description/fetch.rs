@@ -1,4 +1,5 @@
-//! A URL that a receiver fetches for a request, and the rule for which URLs it may.
+//! A URL that a receiver fetches for a request, and the patterns that limit which URLs may be
+//! fetched.
 
 use std::collections::BTreeMap;
 
@@ -7,6 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::{Field, Place, View};
 
 /// Something to fetch from the vendor, such as a certificate that a request names.
+///
+/// Clones share nothing.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 #[must_use]
@@ -32,16 +35,16 @@ impl Fetch {
         Self { url: url.into(), allowed, post: BTreeMap::new() }
     }
 
-    /// Makes it a `POST` of a JSON object with this member.
+    /// Makes the request a `POST` of a JSON object with this member.
     pub fn post(mut self, key: &str, value: impl Into<Field>) -> Self {
         self.post.insert(key.to_owned(), value.into());
         self
     }
 
-    /// Whether this URL may be fetched. The text is compared as it is, so no user name, port, escape
-    /// or `..` can lead a parser to another host or path.
+    /// Whether this URL may be fetched. The URL is compared as text, without parsing, so a user
+    /// name, port, escape or `..` cannot lead an HTTP client to another host or path.
     pub fn allows(&self, url: &str) -> bool {
-        url.len() <= 2048 && self.allowed.iter().any(|pattern| fits(pattern, url))
+        url.len() <= 2048 && self.allowed.iter().any(|pattern| matches_pattern(pattern, url))
     }
 
     /// The URL that this request names, if it is allowed.
@@ -71,8 +74,9 @@ impl Fetch {
     }
 }
 
-/// A wildcard takes all that it can. What follows one in a pattern is a mark such as `.` or `/`.
-fn fits(mut pattern: &str, mut url: &str) -> bool {
+/// Whether all of `url` matches `pattern`. Wildcards are greedy and never backtrack, so in a
+/// pattern a wildcard must be last or be followed by punctuation such as `.` or `/`.
+fn matches_pattern(mut pattern: &str, mut url: &str) -> bool {
     let is_word = |c: char| c.is_ascii_alphanumeric() || matches!(c, '-' | '_');
     while let Some(expected) = pattern.chars().next() {
         let (word, after_word) = url.split_at(url.find(|c| !is_word(c)).unwrap_or(url.len()));
@@ -85,14 +89,16 @@ fn fits(mut pattern: &str, mut url: &str) -> bool {
         } else {
             pattern.strip_prefix(expected).zip(url.strip_prefix(expected))
         };
-        let Some(rest) = step else { return false };
-        (pattern, url) = rest;
+        let Some((rest_of_pattern, rest_of_url)) = step else { return false };
+        pattern = rest_of_pattern;
+        url = rest_of_url;
     }
     url.is_empty()
 }
 
-/// Two letters, words and a number. `s3-us-west-2` is none, which matters: anyone could own the
-/// bucket at `sns.s3-us-west-2.amazonaws.com`.
+/// Whether `text` is shaped like an AWS region: two letters, one or two words, and a number.
+/// `s3-us-west-2` must not match, because anyone could own the S3 bucket at
+/// `sns.s3-us-west-2.amazonaws.com`.
 fn is_region(text: &str) -> bool {
     let is_word = |word: &&str| !word.is_empty() && word.bytes().all(|it| it.is_ascii_lowercase());
     let words: Vec<_> = text.split('-').collect();

@@ -1,3 +1,5 @@
+//! Fields: the ordered choices by which a value is found in a request.
+
 use std::fmt;
 
 use http::HeaderName;
@@ -5,9 +7,10 @@ use http::HeaderName;
 use super::{Condition, Part, Place, Template, View};
 use crate::Event;
 
-/// How to find a value in a request: one or more choices, of which the first that is there counts.
+/// How to find a value in a request: one or more choices. The first choice that finds a value is
+/// used.
 ///
-/// It converts from text as a config file has it, and from an array of such choices:
+/// A field converts from one choice, written as in a config file, or from an array of choices:
 ///
 /// | Choice | Gives |
 /// |---|---|
@@ -17,6 +20,8 @@ use crate::Event;
 /// | `"body:id if body:version = 2"` | The same, only if the condition holds |
 ///
 /// `docs/senders/describing.md` lists every place and condition.
+///
+/// Clones share nothing.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Field(pub(crate) Vec<Choice>);
 
@@ -42,7 +47,7 @@ impl Field {
         Self::at(Place::Form(name.to_owned()))
     }
 
-    /// This, or `other` if a request has nothing or empty text here.
+    /// Falls back to `other` if this field finds nothing, or only empty text.
     #[must_use]
     pub fn or(mut self, other: Self) -> Self {
         self.0.extend(other.0);
@@ -54,7 +59,7 @@ impl Field {
         self.0.iter().map(|choice| Self(vec![choice.clone()]))
     }
 
-    /// The headers that it reads.
+    /// The headers that this field reads.
     pub fn headers(&self) -> impl Iterator<Item = &HeaderName> {
         self.places().filter_map(Place::as_header)
     }
@@ -72,7 +77,7 @@ impl Field {
         self.0.is_empty()
     }
 
-    /// The place, if the field is that and nothing else.
+    /// The field's place, if the field is a single place with no text and no condition.
     pub(crate) fn only_place(&self) -> Option<&Place> {
         match &self.0[..] {
             [Choice { template, when: None }] => template.only_place(),
@@ -80,7 +85,7 @@ impl Field {
         }
     }
 
-    /// Those of its conditions too.
+    /// The places that this field reads, including the places in its conditions.
     pub(crate) fn places(&self) -> impl Iterator<Item = &Place> {
         self.0.iter().flat_map(|Choice { template, when }| {
             template.places().chain(when.iter().flat_map(Condition::places))
@@ -91,14 +96,14 @@ impl Field {
         self.0.iter().find_map(|choice| choice.read(view, |value, _| value))
     }
 
-    /// Like [`read`](Self::read), but two different lists of values never give one text: in a value
-    /// that text follows, `%` and the first character of that text are escaped.
+    /// Like [`read`](Self::read), but two different lists of values never give the same text, so
+    /// two events cannot be mistaken for one. In a value that literal text follows, `%` and the
+    /// first character of that text are percent-escaped.
     pub(crate) fn read_as_id(&self, view: &View<'_>) -> Option<String> {
-        let escape = |value: String, next: Option<&Part>| match next {
-            Some(Part::Text(text)) if let Some(mark) = text.chars().next() => {
-                value.replace('%', "%25").replace(mark, &format!("%{:02X}", u32::from(mark)))
-            }
-            _ => value,
+        let escape = |value: String, next: Option<&Part>| {
+            let Some(Part::Text(text)) = next else { return value };
+            let Some(mark) = text.chars().next() else { return value };
+            value.replace('%', "%25").replace(mark, &format!("%{:02X}", u32::from(mark)))
         };
         self.0.iter().find_map(|choice| choice.read(view, escape))
     }
@@ -115,7 +120,8 @@ impl Choice {
         Self { template, when: when.map(Condition::parse) }
     }
 
-    /// `adapt` gets each value, and the part that follows it.
+    /// Fills in the template. Unless the template is a single place, each value is passed through
+    /// `adapt`, along with the part that follows the value.
     fn read(
         &self,
         view: &View<'_>,
@@ -127,7 +133,8 @@ impl Choice {
         if let Some(place) = self.template.only_place() {
             return view.text(place);
         }
-        let (parts, mut text) = (&self.template.0, String::new());
+        let parts = &self.template.0;
+        let mut text = String::new();
         for (index, part) in parts.iter().enumerate() {
             match part {
                 Part::Text(literal) => text.push_str(literal),
@@ -168,6 +175,9 @@ impl fmt::Display for Choice {
             (None, None) => write!(f, "text:{}", self.template)?,
             (None, Some(_)) => write!(f, "{}", self.template)?,
         }
-        self.when.iter().try_for_each(|when| write!(f, " if {when}"))
+        if let Some(when) = &self.when {
+            write!(f, " if {when}")?;
+        }
+        Ok(())
     }
 }

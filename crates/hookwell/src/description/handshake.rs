@@ -9,7 +9,9 @@ use super::{Condition, Fetch, Field, Place};
 
 /// A request by which a sender checks a URL. It is answered, and neither stored nor handled.
 ///
-/// By default it must be proved like an event, and gets an empty 200.
+/// By default a handshake must be proved like an event, and gets an empty 200.
+///
+/// Clones share nothing.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[must_use]
@@ -37,7 +39,8 @@ pub(crate) enum HandshakeMethod {
 }
 
 impl Handshake {
-    /// A `POST` for which this condition holds. In a batch, `body:` is the first element.
+    /// A `POST` for which this condition holds. In a batch, `body:` reads the first element. A
+    /// proved batch of several elements is never a handshake.
     pub fn post(condition: &str) -> Self {
         Self::default().when(condition)
     }
@@ -57,13 +60,14 @@ impl Handshake {
         Self { method: HandshakeMethod::Options, ..Self::default() }
     }
 
-    /// Only if this condition holds.
+    /// A request is this handshake only if this condition holds.
     pub fn when(mut self, condition: &str) -> Self {
         self.when = Some(Condition::parse(condition));
         self
     }
 
-    /// It has no proof, so anyone gets the answer. A body over 4 KiB is never such a handshake.
+    /// The handshake has no proof, so anyone gets the answer. A request with a body over 4 KiB is
+    /// never taken for an unsigned handshake.
     pub fn unsigned(mut self) -> Self {
         self.unsigned = true;
         self
@@ -94,7 +98,8 @@ impl Handshake {
         self
     }
 
-    /// The answer is a JSON object with this member. `hmac:PATH` is the hex HMAC of a value in the body.
+    /// The answer is a JSON object with this member. `hmac:PATH` is the hex HMAC of a value in the
+    /// body.
     pub fn json(mut self, key: &str, value: impl Into<Field>) -> Self {
         self.json.insert(key.to_owned(), value.into());
         self
@@ -131,7 +136,9 @@ impl Handshake {
     }
 }
 
-/// An answer that no browser would take for a page. The description's check has seen its parts.
+/// Builds an answer. A content type is sent with `nosniff`, so that no browser renders echoed text
+/// as a page. [`Scheme::check`](super::Scheme::check) has already refused an invalid status or
+/// content type.
 pub(crate) fn reply(
     status: Option<u16>,
     content_type: Option<&str>,

@@ -1,4 +1,5 @@
-//! A sender as data, and reading what that data points at. Nothing here has a key.
+//! Describes a sender as data, and reads the places in a request that a description names. The keys
+//! and the verification are in `crate::sender`.
 
 mod check;
 mod condition;
@@ -44,8 +45,12 @@ pub(crate) use self::view::View;
 /// A sender's whole contract: how it proves a request, where it puts an event's id, type and time,
 /// and which answers it expects.
 ///
-/// Through serde it is a `[senders.NAME]` table of the config file, whose keys are named like these
-/// methods. That leaves out the name, and what belongs to one receiver, such as its public URL.
+/// With serde, a scheme is a `[senders.NAME]` table of the config file, whose keys are named like
+/// these methods. The table leaves out the name and whatever belongs to one receiver, such as the
+/// public URL.
+///
+/// A clone is an independent copy. Clones share only the [`on_offered_key`](Self::on_offered_key)
+/// callback.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a table such as [senders.acme]")]
 #[must_use]
@@ -143,20 +148,23 @@ impl Scheme {
 
     /// The vendor's page on its webhooks, and in a sentence or two how to set them up.
     pub fn docs(mut self, url: &str, set_up: &str) -> Self {
-        (self.docs, self.set_up) = (url.to_owned(), set_up.to_owned());
+        url.clone_into(&mut self.docs);
+        set_up.clone_into(&mut self.set_up);
         self
     }
 
-    /// Puts a value into a place of every delivery that is made up from a [`Draft`](crate::scheme::Draft).
+    /// Puts a value into a place of every delivery that is made up from a
+    /// [`Draft`](crate::scheme::Draft).
     ///
     /// `{type}`, `{timestamp}` and `{random}` stand for the event's type, the signed time and a new
-    /// id, and `["{event}"]` for a list that holds the draft's id and data. A header is also stored.
+    /// id, and `["{event}"]` for a list that holds the draft's id and data. If the place is a
+    /// header, that header is also stored with events.
     pub fn sample(mut self, place: &str, value: impl Into<serde_json::Value>) -> Self {
         self.sample.insert(place.to_owned(), value.into());
         self
     }
 
-    /// Every place that is named, but for the samples'.
+    /// Every place that the description names, except the places of samples.
     pub(crate) fn places(&self) -> impl Iterator<Item = &Place> {
         let fields = [
             &self.timestamp,
@@ -179,7 +187,7 @@ impl Scheme {
             .chain(self.fetch_key.iter().flat_map(Fetch::places))
     }
 
-    /// The top-level keys of a JSON body that are looked at. See [`View::expected_keys`].
+    /// The top-level keys of a JSON body that the description reads. See [`View::expected_keys`].
     pub(crate) fn body_keys(&self) -> Vec<String> {
         let keys = self.places().filter_map(|place| match place {
             Place::Body(path) => Some(crate::verify::json::first_key(path).0),
@@ -189,7 +197,7 @@ impl Scheme {
         keys.into_iter().map(str::to_owned).collect()
     }
 
-    /// `view` with what this description adds to it.
+    /// Adds this description's settings and reading options to `view`.
     #[inline(always)]
     pub(crate) fn view<'a>(&'a self, mut view: View<'a>, body_keys: &'a [String]) -> View<'a> {
         view.settings = [Some(&self.own.settings), Some(&self.default_settings)];

@@ -1,8 +1,10 @@
+//! Names for the places where a value can be, such as `header:x-id` or `body:data.id`.
+
 use std::fmt;
 
 use http::HeaderName;
 
-/// Where one value is. Dots part the keys of a path, and a `*` stands for any one key.
+/// Where one value is. In a path, dots separate the keys, and a `*` stands for any one key.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Place {
     Header(HeaderName),
@@ -86,7 +88,7 @@ impl Place {
         matches!(self, Body(_) | Outer(_) | Form(_) | FormJson(_) | Xml(_) | KeyBeside(_))
     }
 
-    /// Fails if this is no place.
+    /// Fails for [`Place::Unknown`], with a message that says what is wrong with the text.
     pub(crate) fn check(&self) -> Result<(), String> {
         let Self::Unknown(text) = self else { return Ok(()) };
         Err(match text.strip_prefix("header:") {

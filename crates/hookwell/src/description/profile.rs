@@ -1,4 +1,4 @@
-//! What a description says that its sender expects of a receiver.
+//! Derives a [`Profile`] from a description.
 
 use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use http::{HeaderMap, HeaderName, Method};
@@ -48,8 +48,11 @@ impl Scheme {
         self.body_limit.unwrap_or(Profile::DEFAULT_BODY_LIMIT)
     }
 
-    /// Whether a refusal is kept with its request. A proof that does not cover the body would let
-    /// whoever reads the store make up events, and `Authorization` and queries are never stored.
+    /// Whether a refusal is stored with its request, so that it can be verified again.
+    ///
+    /// The proof must cover the body, or whoever reads the store could reuse the proof to make up
+    /// events. The key must not need a fetch. Neither the proof nor a signed value may be in
+    /// `Authorization` or a query parameter, because those are not stored.
     fn can_be_verified_later(&self) -> bool {
         let is_stored = |place: &Place| match place {
             Place::Query(_) => false,
@@ -62,6 +65,8 @@ impl Scheme {
             && signed.all(is_stored)
     }
 
+    /// Adds the headers to store with events: those that the description names, the signed headers
+    /// that do not look like secrets, and those under the vendor's prefix.
     fn add_kept_headers(&self, profile: &mut Profile) {
         let (patterns, names): (Vec<_>, Vec<_>) =
             self.keep_headers.iter().partition(|name| name.ends_with('*'));
@@ -75,7 +80,7 @@ impl Scheme {
 
         let own = self.proof_at.iter().filter_map(Place::as_header).chain(self.described_headers());
         let of_vendor =
-            self.with_other_prefix(own).into_iter().filter_map(|it| vendor_pattern(it.as_str()));
+            self.with_other_prefix(own).into_iter().filter_map(|name| vendor_pattern(name.as_str()));
         let signed = (self.signed_headers())
             .filter(|name| !names_a_secret(name.as_str()) && !profile.kept_headers.contains(name));
         let all = of_vendor.chain(signed.map(HeaderName::to_string));
@@ -90,20 +95,28 @@ impl Scheme {
         let mut names = self.with_other_prefix(signed.chain(routing));
         names.extend(profile.signature_headers.iter().cloned().chain([CONTENT_TYPE]));
         if profile.signs_target {
-            // These show which public URL a request was signed for, if it is not the one given.
+            // If the configured public URL is wrong, these headers show which URL the request was
+            // signed for.
             names.extend(["host", "x-forwarded-host"].map(HeaderName::from_static));
         }
         names
     }
 
-    /// It never inflates or unwraps a body, since that is a stranger's. Of a batch it reads the first
-    /// event, but for the subject: erasing by that would drop the events about others.
+    /// Returns the function that reads the [`Claims`] of a refused request.
+    ///
+    /// The function never inflates or unwraps a body, because the body is unverified. In a batch it
+    /// reads the first event, but reports no subject: erasing that subject would also drop the
+    /// batch's events about other subjects.
     fn claims_reader(&self) -> impl Fn(&HeaderMap, &[u8]) -> Claims + use<> {
         let id_headers =
             self.id.field.headers().chain(self.unsigned_id.iter().filter_map(Place::as_header));
         let id_headers = self.with_other_prefix(id_headers).into_iter().map(Place::Header);
-        let id = id_headers.map(Field::at).fold(self.id.field.clone(), Field::or);
-        let (scheme, keys) = (self.clone(), self.body_keys());
+        let mut id = self.id.field.clone();
+        for header in id_headers {
+            id = id.or(Field::at(header));
+        }
+        let scheme = self.clone();
+        let keys = self.body_keys();
         move |headers, body| {
             let (array, inner) = scheme.batch_paths();
             let array = array.and_then(|path| json::raw_field(body, path)).unwrap_or(body);

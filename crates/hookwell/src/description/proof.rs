@@ -1,4 +1,4 @@
-//! The words in which a description says how its sender proves a request.
+//! The types with which a description says how its sender proves a request.
 
 use std::fmt;
 
@@ -72,7 +72,7 @@ pub enum Algorithm {
     /// PKCS #1 v1.5 with SHA-256, which in a JWT is `RS256`. The key is PEM, and has 2048 to 8192
     /// bits. It needs the cargo feature `pki`.
     RsaSha256,
-    /// The same with SHA-1. It can be verified, but not signed with.
+    /// RSA PKCS #1 v1.5 with SHA-1. hookwell verifies such signatures, but cannot make them.
     RsaSha1,
     /// The sender does not sign.
     #[serde(skip_deserializing)]
@@ -80,7 +80,7 @@ pub enum Algorithm {
 }
 
 impl Algorithm {
-    /// Its `alg` in a JWT.
+    /// The algorithm's name in the `alg` of a JWT, if it has one.
     pub(crate) fn jose_name(self) -> Option<&'static str> {
         match self {
             Self::HmacSha256 => Some("HS256"),
@@ -116,7 +116,8 @@ impl fmt::Display for Algorithm {
     }
 }
 
-/// How the secret that a sender shows becomes the key. It is never guessed from the secret's looks.
+/// How the secret that a sender shows becomes the key. The encoding is never guessed from what the
+/// secret looks like.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -133,7 +134,8 @@ pub enum KeyEncoding {
 }
 
 impl KeyEncoding {
-    /// The decoders' own errors would quote a byte of the secret.
+    /// Turns a secret into key bytes. The decoders' own errors are discarded, because they would
+    /// quote a byte of the secret.
     pub(crate) fn decode(self, text: &str) -> Result<Vec<u8>, SecretProblem> {
         match self {
             Self::Text => Ok(text.into()),
@@ -156,25 +158,29 @@ pub(crate) enum SignatureEncoding {
     Base64,
 }
 
-/// What only one vendor does, and so has code in place of words in a description.
+/// A vendor's own rule that a description cannot express, so it is implemented in code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Special {
-    /// In place of `{body}` it signs a form's sorted fields, or nothing if the URL holds the body's
-    /// hash. The URL always has the request's query, and may have the port.
+    /// In place of `{body}`, Twilio signs a form's sorted fields, or nothing if the URL holds the
+    /// body's hash. The signed URL always has the request's query, and may have the port.
     Twilio,
-    /// It decodes some of the URL's escapes before signing.
+    /// HubSpot decodes some of the URL's escapes before signing.
     Hubspot,
-    /// Its key is either the secret's text or what that decodes to.
+    /// Polar's key is either the secret's text or the bytes that the text decodes to.
     Polar,
-    /// A secret's prefix tells an Ed25519 key from a shared one, and `v1a,` marks its signatures.
+    /// A secret's prefix says whether it is an Ed25519 key or a shared secret. Ed25519 signatures
+    /// have the prefix `v1a,`.
     StandardWebhooks,
 }
 
-/// Where signatures are, and how they are laid out. They are hex unless it says otherwise.
+/// Where signatures are, and how they are laid out. Signatures are hex unless
+/// [`base64`](Self::base64) is called.
 ///
-/// A name is a header's, or else a place such as `body:signature`.
+/// Each `name` is a header's name, or else a place such as `body:signature`.
+///
+/// Clones share nothing.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct SignatureHeader {
@@ -209,7 +215,8 @@ impl SignatureHeader {
         Self { separator: Some(separator.to_owned()), ..Self::single(name, prefix) }
     }
 
-    /// Signatures may be here too. A `*` that ends a header's name stands for 1 to 100.
+    /// Also looks for signatures in this header or place. A `*` that ends a header's name stands
+    /// for each number from 1 to 100.
     pub fn or(mut self, name: &str) -> Self {
         self.places.push(Place::parse_or_header(name));
         self
@@ -233,7 +240,7 @@ impl SignatureHeader {
         self
     }
 
-    /// The sender uses one key at a time, although there is room for more.
+    /// The sender signs with one key at a time, although the layout has room for more signatures.
     pub fn signs_once(mut self) -> Self {
         self.signs_once = true;
         self

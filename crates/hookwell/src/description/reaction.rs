@@ -10,11 +10,11 @@ use super::{Condition, Handshake, Scheme};
 /// What a sender does about an answer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reaction {
-    /// It counts the event as delivered.
+    /// The sender counts the event as delivered.
     Done,
-    /// It tries again later.
+    /// The sender tries again later.
     Retry,
-    /// It gives up, unless a person has it resend the event.
+    /// The sender gives up, unless a person tells it to resend the event.
     SetAside,
 }
 
@@ -29,8 +29,8 @@ impl fmt::Display for Reaction {
 }
 
 impl Scheme {
-    /// What the sender does on this status, or on no answer within its deadline. By default it
-    /// retries all but a 2xx.
+    /// What the sender does on this status. `None` stands for no answer within the sender's
+    /// deadline. By default the sender retries everything but a 2xx.
     pub fn reaction(&self, status: Option<StatusCode>) -> Reaction {
         match (status.map(|status| status.as_u16()), &self.retries_5xx_and) {
             (Some(200), _) => Reaction::Done,
@@ -41,8 +41,9 @@ impl Scheme {
         }
     }
 
-    /// The sender never tries a delivery again, so a 503 would lose it. While the store is away, a
-    /// guard then holds its deliveries too, and so does a receiver those that have no id.
+    /// The sender never retries a delivery, so a 503 would lose the event. While the store is
+    /// unavailable, a guard therefore holds this sender's deliveries too, and a receiver also holds
+    /// the deliveries that have no id.
     pub fn never_retries(mut self) -> Self {
         self.never_retries = true;
         self
@@ -60,20 +61,21 @@ impl Scheme {
         self
     }
 
-    /// By a fault of its own, the sender may leave out its proof. It sends that request again with
-    /// one after a 5xx, so a missing proof is answered 503.
+    /// The sender sometimes leaves out its proof by mistake. After a 5xx it sends the request again
+    /// with a proof, so a missing proof is answered 503.
     pub fn resends_unsigned(mut self) -> Self {
         self.resends_unsigned = true;
         self
     }
 
-    /// The sender takes any other 2xx for a failure.
+    /// The sender treats every status but 200 as a failure, even another 2xx.
     pub fn needs_200(mut self) -> Self {
         self.needs_200 = true;
         self
     }
 
-    /// How long the sender waits for an answer. See [`Profile::deadline`](crate::verify::Profile::deadline).
+    /// How long the sender waits for an answer. See
+    /// [`Profile::deadline`](crate::verify::Profile::deadline).
     pub fn deadline(mut self, deadline: Duration) -> Self {
         self.deadline = Some(deadline);
         self
@@ -91,13 +93,14 @@ impl Scheme {
         self
     }
 
-    /// The content type and the body of that answer. Default: none.
+    /// The content type and the body of the answer to a stored event. Default: none.
     pub fn answer_body(mut self, content_type: &str, body: &str) -> Self {
-        (self.answer_type, self.answer_body) = (Some(content_type.to_owned()), body.to_owned());
+        self.answer_type = Some(content_type.to_owned());
+        body.clone_into(&mut self.answer_body);
         self
     }
 
-    /// Answers this handshake. The first that fits a request counts.
+    /// Answers this handshake. If several handshakes fit a request, the first is used.
     pub fn handshake(mut self, handshake: Handshake) -> Self {
         self.handshakes.push(handshake);
         self

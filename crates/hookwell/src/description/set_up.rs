@@ -9,22 +9,23 @@ use super::url::PublicUrl;
 use crate::SetupError;
 use crate::secret::{self, Expected};
 
-type TakeKey = dyn Fn(&str) + Send + Sync;
+type OfferedKeyCallback = dyn Fn(&str) + Send + Sync;
 
 #[derive(Clone, Default)]
 pub(crate) struct SetUp {
     pub(crate) public_url: Option<PublicUrl>,
     pub(crate) verify_token: Option<Expected>,
     pub(crate) settings: BTreeMap<String, String>,
-    pub(crate) on_offered_key: Option<Arc<TakeKey>>,
+    pub(crate) on_offered_key: Option<Arc<OfferedKeyCallback>>,
 }
 
 impl Scheme {
-    /// The URL that the sender was given, for a sender that signs it. Behind a proxy, a request
-    /// does not show it.
+    /// The URL that the sender was given, for a sender that signs the URL. It must be configured
+    /// because a request that has passed through a proxy does not show the original URL.
     ///
     /// An origin alone, such as `https://example.com`, is completed with each request's path and
-    /// query. A URL with a path is taken as it is, except that Twilio's query is the request's.
+    /// query. A URL with a path is used as it is, except that for Twilio the query is always taken
+    /// from the request.
     pub fn public_url(mut self, url: &str) -> Self {
         self.own.public_url = Some(PublicUrl::new(url));
         self
@@ -39,9 +40,10 @@ impl Scheme {
     /// Gives a value to the place `setting:NAME`, such as PayPal's `webhook_id`. It is cleaned and
     /// hidden like a secret. [`Summary::settings`](super::Summary::settings) has the names.
     ///
-    /// Where a request is compared with a setting, commas may part several values.
+    /// A setting that a condition compares with may list several values, separated by commas.
     pub fn setting(mut self, name: &str, value: impl AsRef<str>) -> Result<Self, SetupError> {
-        let (known, wrong) = (self.setting_names(), |reason| self.error(reason));
+        let known = self.setting_names();
+        let wrong = |reason| self.error(reason);
         if !known.contains(name) {
             return Err(wrong(format!("it has no setting {name:?}: it has {known:?}")));
         }
@@ -54,16 +56,19 @@ impl Scheme {
         Ok(self)
     }
 
-    /// The value of a setting that a receiver does not give. It is no secret.
+    /// The value that a setting has if the receiver gives none. A default is not treated as a
+    /// secret.
     pub fn default_setting(mut self, name: &str, value: &str) -> Self {
         self.default_settings.insert(name.to_owned(), value.to_owned());
         self
     }
 
-    /// Calls `take` with the key that a handshake brings, as Notion's does, while there is no key.
+    /// Calls `take` with the key that a handshake brings, as Notion's does, as long as the sender
+    /// has no key.
     ///
-    /// Anyone can send such a handshake, so the key is not used. Show it to an operator, who
-    /// confirms it with the sender and then sets it as the secret. `take` must be quick.
+    /// Anyone can send such a handshake, so hookwell does not use the offered key. Show the key to
+    /// an operator, who confirms it with the sender and then sets it as the secret. `take` runs
+    /// before the handshake is answered, so it must be quick.
     pub fn on_offered_key(mut self, take: impl Fn(&str) + Send + Sync + 'static) -> Self {
         self.own.on_offered_key = Some(Arc::new(take));
         self

@@ -8,7 +8,8 @@ use super::{
 };
 
 impl Scheme {
-    /// A sender that signs `message` with HMAC-SHA256. That is literal text with these placeholders:
+    /// A sender that signs `message` with HMAC-SHA256. `message` is literal text with these
+    /// placeholders:
     ///
     /// | Placeholder | Stands for |
     /// |---|---|
@@ -19,8 +20,9 @@ impl Scheme {
     /// | `{crc32}` | The body's CRC-32, in decimal |
     /// | `{header:NAME}`, `{body:PATH}`, `{form:NAME}`, `{query:NAME}`, `{setting:NAME}` | That value |
     ///
-    /// A value must be there, unless a `?` follows its name. It must not hold the separator beside
-    /// it, except for one value that a `+` follows.
+    /// A request must have each value, unless a `?` follows the value's name. A value must not
+    /// contain the separator next to it, or bytes could move between values under the same
+    /// signature. One value may be exempted from that rule with a `+` after its name.
     pub fn new(name: &str, signature: SignatureHeader, message: &str) -> Self {
         Self {
             proof_at: signature.places,
@@ -37,16 +39,16 @@ impl Scheme {
 
     /// A sender that signs nothing, and puts the secret itself in this header, query or field.
     ///
-    /// In `Authorization` it may come bare, as a bearer token, or as the password or the
-    /// `user:password` of Basic. `prefix` is how a made-up delivery has it: `"Bearer "`, `"Basic "`
-    /// or nothing.
+    /// In `Authorization`, the secret may come bare, as a bearer token, or as the password or the
+    /// `user:password` of Basic. `prefix` chooses the form that made-up deliveries use:
+    /// `"Bearer "`, `"Basic "` or empty.
     pub fn token(name: &str, place: &str, prefix: &str) -> Self {
         Self::proved_by(Proof::Token, name, place, prefix)
     }
 
-    /// A sender that puts a JWT after `prefix` in this header. Its `exp` and `nbf` are checked, with
-    /// the [window](Self::window) as leeway. It covers the body only with a
-    /// [`body_hash`](Self::body_hash).
+    /// A sender that puts a JWT after `prefix` in this header. The JWT's `exp` and `nbf` are
+    /// checked, with the [window](Self::window) as leeway. The JWT covers the body only if
+    /// [`body_hash`](Self::body_hash) is set.
     pub fn jwt(name: &str, place: &str, prefix: &str) -> Self {
         Self::proved_by(Proof::Jwt, name, place, prefix)
     }
@@ -71,13 +73,14 @@ impl Scheme {
         }
     }
 
-    /// What is signed if a request lacks a value of the messages before this one.
+    /// Adds a fallback message, which applies if each earlier message needs a value that the
+    /// request lacks.
     pub fn or_message(mut self, message: &str) -> Self {
         self.message.push(Template::parse(message));
         self
     }
 
-    /// Accepts a message without `{body}`, and says what it covers instead.
+    /// Allows a message without `{body}`, and says what the signature covers instead.
     pub fn covers(mut self, covers: Covers) -> Self {
         self.covers = Some(covers);
         self
@@ -114,7 +117,7 @@ impl Scheme {
     }
 
     /// Where the public key is: a certificate in PEM, a JWK as `key`, or a JWK set. The crate
-    /// `hookwell-keys` fetches it, unless the sender has been given a key.
+    /// `hookwell-keys` fetches the key, unless the sender has been given one.
     pub fn fetch_key(mut self, fetch: Fetch) -> Self {
         self.fetch_key = Some(fetch);
         self
@@ -153,7 +156,8 @@ impl Scheme {
 
     /// How far the signed time may be from now, either way. Default: 5 minutes.
     ///
-    /// If retries keep their first time, it must be longer than they go on.
+    /// If the sender's retries keep the signed time of the first attempt, the window must be longer
+    /// than the period over which the sender retries.
     pub fn window(mut self, window: Duration) -> Self {
         self.window = Some(window);
         self
@@ -161,26 +165,26 @@ impl Scheme {
 
     /// Refuses a proved request unless this condition holds too.
     ///
-    /// Where one key signs for all of a vendor's customers, this tells your events from theirs:
-    /// `body:TopicArn = {setting:topic_arn}`.
+    /// Where one key signs for all of a vendor's customers, use this to refuse other customers'
+    /// events: `body:TopicArn = {setting:topic_arn}`.
     pub fn requires(mut self, condition: &str) -> Self {
         self.requires.push(Condition::parse(condition));
         self
     }
 
-    /// The sender signs a body before it compresses it. By default the bytes are verified as sent.
+    /// The sender signs the uncompressed body. By default the bytes are verified as sent.
     pub fn signs_inflated(mut self) -> Self {
         self.signs_inflated = true;
         self
     }
 
-    /// The headers that start with `usual` may all come with `other` in its place.
+    /// The sender may use the prefix `other` instead of `usual` in all of its header names.
     pub fn other_header_prefix(mut self, usual: &str, other: &str) -> Self {
         self.other_header_prefix = Some([usual.to_owned(), other.to_owned()]);
         self
     }
 
-    /// Applies what only one vendor does.
+    /// Applies a vendor's own rule.
     pub fn special(mut self, special: Special) -> Self {
         self.special = Some(special);
         self
@@ -208,17 +212,20 @@ impl Scheme {
         self.proof == Proof::Signature && self.message.iter().any(|message| message.has(place))
     }
 
+    /// Whether every one of the messages holds this place.
     pub(super) fn always_signs(&self, place: &Place) -> bool {
         self.signs(place) && self.message.iter().all(|message| message.has(place))
     }
 
     /// The places of the proof, with numbered headers written out.
     pub(crate) fn proof_places(&self) -> Vec<Place> {
-        let numbered = |place: &Place| match place.as_header().map(|name| name.as_str()) {
-            Some(name) if let Some(stem) = name.strip_suffix('*') => {
-                (1..=100).map(|number| Place::header(&format!("{stem}{number}"))).collect()
+        let numbered = |place: &Place| -> Vec<Place> {
+            match place.as_header().and_then(|name| name.as_str().strip_suffix('*')) {
+                Some(stem) => {
+                    (1..=100).map(|number| Place::header(&format!("{stem}{number}"))).collect()
+                }
+                None => vec![place.clone()],
             }
-            _ => vec![place.clone()],
         };
         self.proof_at.iter().flat_map(numbered).collect()
     }
@@ -240,14 +247,14 @@ impl Scheme {
     }
 
     /// Whether one request can carry signatures by several keys.
-    pub(crate) fn has_room_for_several(&self) -> bool {
+    pub(crate) fn allows_several_signatures(&self) -> bool {
         self.proof == Proof::Signature
             && !self.signs_once
-            && (self.is_long_list() || self.proof_places().len() > 1)
+            && (self.lists_several_signatures() || self.proof_places().len() > 1)
     }
 
     /// Whether the sender puts several signatures into one list.
-    pub(crate) fn is_long_list(&self) -> bool {
+    pub(crate) fn lists_several_signatures(&self) -> bool {
         self.signature_separator.is_some() && !self.signature_is_exact && !self.signs_once
     }
 
@@ -259,7 +266,8 @@ impl Scheme {
         }
     }
 
-    /// The byte between a list's entries: the separator's mark, or a space if it has none.
+    /// The byte between a list's entries: the separator's first byte that is not a space, or a
+    /// space if there is no such byte.
     pub(crate) fn separator_byte(&self) -> Option<u8> {
         Some(self.signature_separator.as_ref()?.bytes().find(|&byte| byte != b' ').unwrap_or(b' '))
     }

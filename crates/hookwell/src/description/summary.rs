@@ -1,12 +1,16 @@
+//! Summarises what a description guarantees and needs, for display.
+
 use std::time::Duration;
 
 use super::{Algorithm, Covers, Field, Place, Proof, Scheme, Special, WithoutId};
 
 /// What a [`Scheme`] guarantees and needs. Its texts are for people to read.
+///
+/// A summary is a snapshot, and clones share nothing.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Summary {
-    /// What it is signed with.
+    /// The algorithm that the sender signs with.
     pub algorithm: Algorithm,
     /// What is signed, such as `time, body`.
     pub signed: String,
@@ -16,30 +20,31 @@ pub struct Summary {
     pub covers: Covers,
     /// What identifies an event.
     pub identity: String,
-    /// Whether that is all signed. If not, a captured request can be replayed as a new event.
+    /// Whether everything that identifies an event is signed. If not, a captured request can be
+    /// replayed as a new event.
     pub is_identity_signed: bool,
     /// Whether an event's id is one value that the sender gives, and not a hash or several joined.
     pub has_plain_id: bool,
-    /// Where the subject is, of which the first found counts, such as `body:data.id`.
+    /// The choices for the subject, such as `body:data.id`. The first that finds a value is used.
     pub subject: Vec<String>,
-    /// Likewise for the account.
+    /// The choices for the account. The first that finds a value is used.
     pub account: Vec<String>,
-    /// How long a captured request stays valid. Without a signed time, it is for ever.
+    /// How long a captured request stays valid. `None` means for ever: no time is signed.
     pub window: Option<Duration>,
     /// Whether a request can carry signatures from an old and a new key.
     pub has_key_overlap: bool,
-    /// Whether it needs a [public URL](Scheme::public_url).
+    /// Whether the scheme needs a [public URL](Scheme::public_url).
     pub needs_public_url: bool,
     /// The names of the [settings](Scheme::setting) that have yet to be given.
     pub settings: Vec<String>,
-    /// Whether its handshake needs a [verify token](Scheme::verify_token).
+    /// Whether a handshake needs a [verify token](Scheme::verify_token).
     pub needs_verify_token: bool,
-    /// Whether its handshake [brings the key](Scheme::on_offered_key).
+    /// Whether a handshake [brings the key](Scheme::on_offered_key).
     pub offers_key: bool,
-    /// Whether it fetches a key or visits a URL, and so needs the crate `hookwell-keys`.
+    /// Whether the scheme fetches a key or visits a URL, and so needs the crate `hookwell-keys`.
     pub fetches: bool,
-    /// Whether it is of use [without a key](Scheme::without_key): it fetches one, has none, or sends
-    /// a handshake before the secret is known.
+    /// Whether the scheme is useful [without a key](Scheme::without_key): the key is fetched, the
+    /// sender has no proof, or a handshake comes before the secret is known.
     pub works_without_key: bool,
     /// The vendor's page.
     pub docs: String,
@@ -65,11 +70,11 @@ impl Scheme {
                 .field
                 .0
                 .first()
-                .is_some_and(|it| it.template.only_place().is_some()),
+                .is_some_and(|choice| choice.template.only_place().is_some()),
             subject: choices(&self.subject),
             account: choices(&self.account),
             window: self.signed_window(),
-            has_key_overlap: self.has_room_for_several(),
+            has_key_overlap: self.allows_several_signatures(),
             needs_public_url: self.signs(&Place::Url),
             settings: settings.filter(|name| !self.has_setting(name)).collect(),
             fetches: self.fetch_key.is_some()
@@ -145,7 +150,8 @@ impl Scheme {
     }
 
     fn is_identity_signed(&self) -> bool {
-        let (id, has_id) = (&self.id.field, !self.id.field.is_empty());
+        let id = &self.id.field;
+        let has_id = !id.is_empty();
         match self.coverage() {
             Covers::Body if has_id => true,
             Covers::Body if self.id.otherwise == Some(WithoutId::BodiesCanRepeat) => {

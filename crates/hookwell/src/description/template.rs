@@ -1,3 +1,5 @@
+//! Templates: the form in which signed messages and fields are written.
+
 use std::fmt;
 
 use super::Place;
@@ -59,7 +61,7 @@ impl Template {
         self.places().any(|own| own == place)
     }
 
-    /// The place, if the template is that and nothing else.
+    /// The template's place, if the template is one required place and nothing else.
     pub(crate) fn only_place(&self) -> Option<&Place> {
         match &self.0[..] {
             [Part::Value(slot)] if !slot.is_optional => Some(&slot.place),

@@ -15,7 +15,7 @@ pub enum TimeFormat {
     Milliseconds,
     /// Such as `2026-09-30T10:00:00Z`.
     Rfc3339,
-    /// Either of the first two, told apart by size.
+    /// Seconds or milliseconds since 1970. Twelve or more digits are read as milliseconds.
     SecondsOrMilliseconds,
 }
 
@@ -44,7 +44,8 @@ impl TimeFormat {
     }
 }
 
-/// An event's time in any format that senders use. Some use two, and some do not say which.
+/// Parses an event's time in any format that senders use. The format is detected, because some
+/// senders use two formats and some do not document theirs.
 pub(super) fn event_time(text: &str) -> Option<Timestamp> {
     let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
     let Ok(number) = whole.parse::<i64>() else {

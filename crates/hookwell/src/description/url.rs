@@ -5,7 +5,7 @@ use http::Uri;
 #[derive(Clone)]
 pub(crate) struct PublicUrl {
     origin: String,
-    /// The path and query, unless those are the request's.
+    /// The path and query. If `None`, each request's own path and query are used.
     target: Option<String>,
 }
 
@@ -18,7 +18,7 @@ impl PublicUrl {
             url.split_at(url[host..].find(['/', '?']).map_or(url.len(), |at| host + at));
         Self {
             origin: origin.to_owned(),
-            target: Some(target.to_owned()).filter(|it| !["", "/"].contains(&&**it)),
+            target: if matches!(target, "" | "/") { None } else { Some(target.to_owned()) },
         }
     }
 

@@ -1,3 +1,5 @@
+//! Looks up the value of a [`Place`] in a request.
+
 use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
@@ -15,6 +17,7 @@ pub(crate) struct View<'a> {
     pub(crate) query: &'a [u8],
     /// The event's bytes: the body, or one element of a batch.
     body: &'a [u8],
+    /// The JSON that `outer:` places read: the body, or for an element the JSON around its batch.
     pub(crate) outer: &'a [u8],
     /// The JSON of a JWT's header and of its claims.
     pub(crate) jwt: [&'a [u8]; 2],
@@ -24,6 +27,7 @@ pub(crate) struct View<'a> {
     pub(crate) form_may_be_query: bool,
     /// The top-level keys that will be asked for. They are all found in one pass over the body.
     pub(crate) expected_keys: &'a [String],
+    /// Where in `body` the value of each of `expected_keys` is. Filled on the first look-up.
     found_at: OnceCell<Vec<Option<Range<usize>>>>,
 }
 
@@ -48,7 +52,7 @@ impl<'a> View<'a> {
         Self { body, found_at: OnceCell::new(), ..*self }
     }
 
-    /// The same request, for one element of a batch and the JSON around that.
+    /// The same request, for one element of a batch. `outer` is the JSON around the batch.
     pub(crate) fn of_element(&self, element: &'a [u8], outer: &'a [u8]) -> Self {
         Self { outer, ..self.of(element) }
     }
@@ -63,9 +67,10 @@ impl<'a> View<'a> {
         Some(distinct_text(bytes.into_owned()))
     }
 
-    /// A JSON `true` or `false` as text. It is signed like that text, so it must make the same id.
+    /// A JSON `true` or `false` as text. `true` and `"true"` have the same signature, so they must
+    /// give the same id, or a replay could pass for a new event.
     pub(crate) fn boolean(&self, place: &Place) -> Option<String> {
-        let value = self.literal(place).filter(|it| matches!(&**it, b"true" | b"false"))?;
+        let value = self.literal(place).filter(|text| matches!(&**text, b"true" | b"false"))?;
         String::from_utf8(value.into_owned()).ok()
     }
 
@@ -79,8 +84,8 @@ impl<'a> View<'a> {
         self.find(place, json::literal)
     }
 
-    /// The fields of the form, as they were sent. A body that is JSON or XML has none, whatever
-    /// its text may hold.
+    /// The fields of the form, as they were sent. A JSON or XML body has no fields, even if its
+    /// text holds something like `&name=value`.
     pub(crate) fn form(&self) -> &'a [u8] {
         match json::without_byte_order_mark(self.body).trim_ascii_start().first() {
             Some(b'{' | b'[' | b'<') => &[],
@@ -124,7 +129,8 @@ impl<'a> View<'a> {
             }
             #[cfg(not(feature = "xml"))]
             Place::Xml(_) => None,
-            // Whoever has read the signature, or has the key, supplies these.
+            // A view cannot know these values. They come from the code that parses the signature or
+            // holds the key.
             Place::Entry(_) | Place::Hmac(_) | Place::Timestamp | Place::Url => None,
             Place::Unknown(_) => None,
         }
@@ -135,11 +141,11 @@ impl<'a> View<'a> {
         let Some(index) = self.expected_keys.iter().position(|expected| expected == key) else {
             return json::raw_field(self.body, path);
         };
-        let value = &self.body[self.found_at.get_or_init(|| self.scan())[index].clone()?];
+        let value = &self.body[self.found_at.get_or_init(|| self.locate_expected_keys())[index].clone()?];
         rest.map_or(Some(value), |rest| json::raw_field(value, rest))
     }
 
-    fn scan(&self) -> Vec<Option<Range<usize>>> {
+    fn locate_expected_keys(&self) -> Vec<Option<Range<usize>>> {
         let mut found = vec![None; self.expected_keys.len()];
         for (key, value) in json::members(json::without_byte_order_mark(self.body)) {
             if let Some(index) = self.expected_keys.iter().position(|it| it.as_bytes() == &*key) {

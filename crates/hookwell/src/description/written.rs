@@ -9,7 +9,7 @@ use super::contents::{Identity, WithoutId};
 use super::field::Choice;
 use super::{Condition, Field, Place, Template};
 
-/// What is written as one string.
+/// A part of a description that a config file gives as one string.
 pub(super) trait Written: Display + Sized {
     fn read(text: &str) -> Result<Self, String>;
 }
@@ -68,7 +68,7 @@ impl Serialize for Field {
     }
 }
 
-/// From one choice, a list of them, or `false` for none.
+/// Reads one choice, a list of choices, or `false` for no choice.
 impl<'de> Deserialize<'de> for Field {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         one_or_more::deserialize(deserializer).map(Self)
@@ -88,7 +88,7 @@ impl Serialize for Identity {
 
 impl<'de> Deserialize<'de> for Identity {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let mut texts = deserializer.deserialize_any(Strings)?;
+        let mut texts = deserializer.deserialize_any(StringsVisitor)?;
         let otherwise = match texts.last().map(String::as_str) {
             Some("content") => Some(WithoutId::BodiesAreUnique),
             Some("none") => Some(WithoutId::BodiesCanRepeat),
@@ -102,9 +102,9 @@ impl<'de> Deserialize<'de> for Identity {
 }
 
 /// A string, a list of them, or `false` for none.
-struct Strings;
+struct StringsVisitor;
 
-impl<'de> Visitor<'de> for Strings {
+impl<'de> Visitor<'de> for StringsVisitor {
     type Value = Vec<String>;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -141,12 +141,12 @@ pub(super) mod one_or_more {
     pub(in crate::description) fn deserialize<'de, D: Deserializer<'de>, T: Written>(
         deserializer: D,
     ) -> Result<Vec<T>, D::Error> {
-        let texts = deserializer.deserialize_any(Strings)?;
+        let texts = deserializer.deserialize_any(StringsVisitor)?;
         texts.iter().map(|text| T::read(text).map_err(Error::custom)).collect()
     }
 }
 
-/// Places, of which a header may be given by its name alone.
+/// A list of places. A header may be given by its name alone, without `header:`.
 pub(super) mod places_or_headers {
     pub(crate) use super::one_or_more::serialize;
     use super::*;
@@ -154,7 +154,7 @@ pub(super) mod places_or_headers {
     pub(crate) fn deserialize<'de, D: Deserializer<'de>>(
         deserializer: D,
     ) -> Result<Vec<Place>, D::Error> {
-        let texts = deserializer.deserialize_any(Strings)?;
+        let texts = deserializer.deserialize_any(StringsVisitor)?;
         let places: Vec<_> = texts.iter().map(|text| Place::parse_or_header(text)).collect();
         places.iter().try_for_each(Place::check).map_err(Error::custom)?;
         Ok(places)
@@ -176,7 +176,9 @@ pub(super) mod place_or_header {
     ) -> Result<Option<Place>, D::Error> {
         let text = Option::<String>::deserialize(deserializer)?;
         let place = text.as_deref().map(Place::parse_or_header);
-        place.iter().try_for_each(Place::check).map_err(Error::custom)?;
+        if let Some(place) = &place {
+            place.check().map_err(Error::custom)?;
+        }
         Ok(place)
     }
 }

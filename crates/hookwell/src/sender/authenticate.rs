@@ -14,7 +14,7 @@ use crate::verify::{Delivery, Rejection, RejectionKind};
 /// What is known of a request whose proof is right.
 #[derive(Default)]
 pub(crate) struct Authentic<'k> {
-    /// Only a sender with no proof has none.
+    /// The key that verified the request. `None` only for a sender that has no proof.
     pub(super) key: Option<&'k Key>,
     /// The signed time, if the proof holds it.
     pub(super) signed_at: Option<i64>,
@@ -46,7 +46,8 @@ impl<'k> Authentic<'k> {
 }
 
 impl Sender {
-    /// Checks only the proof and its time, and returns the fingerprint of the key that made it.
+    /// Checks only the proof and its time, and returns the fingerprint of the key that made the
+    /// proof.
     ///
     /// [`verify`](crate::verify::Verifier::verify) does this, and then finds the events.
     pub fn authenticate(&self, delivery: &Delivery<'_>) -> Result<String, Rejection> {
@@ -57,26 +58,27 @@ impl Sender {
         })
     }
 
-    /// Calls `check` with the delivery. If that fails and the headers came under the sender's other
-    /// prefix, it calls it again with those renamed.
+    /// Calls `check` with the delivery. If the check fails and the headers came under the sender's
+    /// other prefix, calls `check` again with the headers renamed to the usual prefix.
     pub(crate) fn under_either_prefix<T, E>(
         &self,
         delivery: &Delivery<'_>,
         check: impl Fn(&Delivery<'_>) -> Result<T, E>,
     ) -> Result<T, E> {
-        check(delivery).or_else(|error| match self.renamed(delivery) {
+        check(delivery).or_else(|error| match self.head_with_usual_prefix(delivery) {
             Some(head) => check(&delivery.with_head(&head)),
             None => Err(error),
         })
     }
 
-    fn renamed(&self, delivery: &Delivery<'_>) -> Option<Parts> {
+    fn head_with_usual_prefix(&self, delivery: &Delivery<'_>) -> Option<Parts> {
         let [usual, other] = self.scheme().other_header_prefix.as_ref()?;
         if delivery.headers().contains_key(self.0.proof_places.first()?.as_header()?) {
             return None;
         }
         let (mut head, ()) = Request::new(()).into_parts();
-        (head.method, head.uri) = (delivery.head().method.clone(), delivery.head().uri.clone());
+        head.method = delivery.head().method.clone();
+        head.uri = delivery.head().uri.clone();
         head.headers = with_prefix_changed(delivery.headers(), other, usual);
         Some(head)
     }
@@ -90,7 +92,8 @@ impl Sender {
         let scheme = self.scheme();
         let signed_body = if scheme.signs_inflated { self.inflated(sent)? } else { None };
         let mut authentic = self.prove(keys, &sent.with_body(signed_body.as_ref()))?;
-        // After the proof where that is possible, so that a stranger's body is not inflated.
+        // Unless the sender signs the inflated bytes, the body is inflated only after the proof, so
+        // that an unverified request cannot cause that work.
         authentic.inflated = if scheme.signs_inflated { signed_body } else { self.inflated(sent)? };
 
         if authentic.inflated.is_some() && !scheme.signs_inflated && scheme.proves_by_body_fields()
@@ -99,11 +102,13 @@ impl Sender {
             return Err(Rejection::new(RejectionKind::MalformedSignature, detail));
         }
 
-        // Before the window, since an operator may approve a request that fails only that.
+        // Requirements are checked before the window. An operator may approve a request that was
+        // refused for its time, so such a request must have passed every other check.
         if !scheme.requires.is_empty() {
             self.check_requirements(&authentic.view(self, sent))?;
         }
-        // Checked last, so that a skew in the log is a real one and not a forger's.
+        // The window is checked last, so that a clock skew in the log comes from the real sender
+        // and not from a forger.
         let in_body = || scheme.time_in_body(&authentic.view(self, sent));
         if let Some(time) = authentic.signed_at.or_else(in_body).filter(|_| !sent.is_approved()) {
             scheme.check_window(time, sent.now())?;
@@ -111,14 +116,16 @@ impl Sender {
         Ok(authentic)
     }
 
-    /// Where each element of a batch has a proof, all must be right.
+    /// Checks the request's proof. If each element of a batch has its own proof, all must be right,
+    /// so that no unverified element reaches a handler.
     #[inline(always)]
     pub(crate) fn prove<'k>(
         &self,
         keys: &'k [Key],
         delivery: &Delivery<'_>,
     ) -> Result<Authentic<'k>, Rejection> {
-        let (scheme, view) = (self.scheme(), self.view(delivery));
+        let scheme = self.scheme();
+        let view = self.view(delivery);
         let prove = |view: &View<'_>| match scheme.proof {
             Proof::Signature => self.prove_by_signature(keys, delivery, view),
             Proof::Token => self.prove_by_token(keys, delivery, view),
@@ -129,8 +136,11 @@ impl Sender {
             return prove(&view);
         }
         let Some(elements) = scheme.elements(delivery.body())? else { return prove(&view) };
-        let last =
-            elements.into_iter().try_fold(None, |_, element| prove(&view.of(element)).map(Some))?;
+        let mut last = None;
+        for element in elements {
+            last = Some(prove(&view.of(element))?);
+        }
+        // An empty batch has no proof at all, so it is refused.
         last.ok_or_else(|| missing(&self.0.proof_places[0]))
     }
 
@@ -149,8 +159,10 @@ impl Sender {
     }
 
     fn inflated(&self, sent: &Delivery<'_>) -> Result<Option<Bytes>, Rejection> {
-        // `Content-Encoding` is not signed, so it must not decide what is found in signed bytes.
-        // Where the inflated bytes are the signed ones, a wrong header only fails the signature.
+        // `Content-Encoding` is not signed, so it is ignored when fields are read from the body:
+        // otherwise a replay could drop the header to hide the id or the time. If the sender signs
+        // the inflated bytes, the header is safe to follow, because a wrong one only fails the
+        // signature.
         if self.0.reads_body && !self.scheme().signs_inflated {
             sent.inflated(self.scheme().largest_body())
         } else {
@@ -160,8 +172,9 @@ impl Sender {
 }
 
 impl Scheme {
-    /// Whether the id, the type or a time comes from the body. An id that is not in a signed header
-    /// is either in the body or a hash of it. A condition that only refines them does not count.
+    /// Whether the id, the type or a time comes from the body. With no id field, the id is a hash
+    /// of the body, which counts. A body place that appears only in a field's condition does not
+    /// count.
     pub(super) fn reads_body(&self) -> bool {
         let reads = |field: &Field| {
             field.0.iter().flat_map(|choice| choice.template.places()).any(Place::is_in_body)
@@ -177,7 +190,8 @@ impl Scheme {
         signed.chain(&self.proof_at).any(Place::is_in_body)
     }
 
-    /// A signed body without its time is stored like any other odd body.
+    /// The signed time, if the description puts it in the body. If the time is missing or
+    /// unreadable, no window applies: the body is correctly signed, so it must still be stored.
     fn time_in_body(&self, view: &View<'_>) -> Option<i64> {
         let text = view.bytes(self.timestamp.only_place().filter(|place| place.is_in_body())?)?;
         let time = self.timestamp_format.read(&text);
@@ -188,7 +202,8 @@ impl Scheme {
     }
 
     fn check_window(&self, signed_at: i64, now: Timestamp) -> Result<(), Rejection> {
-        let (now, window) = (now.unix_seconds(), self.leeway().as_secs());
+        let now = now.unix_seconds();
+        let window = self.leeway().as_secs();
         let skew = signed_at.abs_diff(now);
         if skew <= window {
             return Ok(());
@@ -200,7 +215,8 @@ impl Scheme {
     }
 }
 
-/// With no live key the fault is ours, so the sender must not be told to give up.
+/// The rejection for a proof that matches no key. If no key is live, the receiver is at fault, so
+/// the rejection is `Unavailable` (503) and the sender does not give up on the event.
 pub(super) fn no_key_fits(
     keys: &[Key],
     delivery: &Delivery<'_>,

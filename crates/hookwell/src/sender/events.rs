@@ -10,16 +10,19 @@ use crate::description::{Place, Scheme, Special, View};
 use crate::verify::{Delivery, Rejection, VerifiedEvent, form, json};
 
 impl Sender {
-    /// `view` shows the request's [content](Authentic::content).
+    /// Builds the events of a proved request. `view` must show the request's
+    /// [content](Authentic::content).
     pub(super) fn events(
         &self,
         sent: &Delivery<'_>,
         authentic: &Authentic<'_>,
         view: &View<'_>,
     ) -> Result<Vec<VerifiedEvent>, Rejection> {
-        let (scheme, content) = (self.scheme(), authentic.content(sent));
+        let scheme = self.scheme();
+        let content = authentic.content(sent);
         let former_id = authentic.inflated.as_ref().map(|_| self.id_before_inflating(sent));
-        let (signed_query, mut request_hash) = (scheme.signed_query(sent), None);
+        let signed_query = scheme.signed_query(sent);
+        let mut request_hash = None;
         let mut event_in = |index: usize, view: &View<'_>, body: Bytes| {
             let body = if authentic.payload.is_some() { body } else { self.without_proof(body) };
             let mut event = scheme.describe(view, body);
@@ -49,7 +52,8 @@ impl Sender {
         Ok(events.collect())
     }
 
-    /// A token or a signature in the body is left out, like one in a header.
+    /// Removes a token or a signature from the body, so that it is neither stored nor given to a
+    /// handler. A proof in a header is not stored either.
     fn without_proof(&self, body: Bytes) -> Bytes {
         self.scheme().proof_at.iter().fold(body, |body, place| match place {
             Place::Body(path) => json::with_value(&body, path, b"\"\"").map_or(body, Bytes::from),
@@ -60,13 +64,14 @@ impl Sender {
 }
 
 impl Scheme {
+    /// The request's query, if the signature covers it.
     fn signed_query<'a>(&self, delivery: &Delivery<'a>) -> Option<&'a str> {
         let query = delivery.head().uri.query().filter(|query| !query.is_empty())?;
         if self.special == Some(Special::Twilio) && twilio::query_may_be_cut(delivery) {
             tracing::warn!("the query may have been cut short, so it is not taken for signed");
             return None;
         }
-        let registered = self.own.public_url.as_ref()?.target().and_then(|it| it.split_once('?'));
+        let registered = self.own.public_url.as_ref()?.target().and_then(|url| url.split_once('?'));
         let is_registered =
             self.signs(&Place::Url) && registered.is_some_and(|(_, own)| own == query);
         (self.signs_each_query() || is_registered).then_some(query)

@@ -1,4 +1,5 @@
-//! What `hookwell-keys` needs of a sender: what to fetch, and verifying with what came back.
+//! The methods that `hookwell-keys` calls to learn which key to fetch, and to verify with the
+//! fetched keys.
 
 use std::fmt;
 
@@ -14,7 +15,10 @@ use crate::SecretProblem;
 use crate::description::{Algorithm, Place, Proof};
 use crate::verify::{Delivery, Rejection, RejectionKind, Verdict};
 
-/// The request for a key. Its URL is one that the description [allows](crate::scheme::Fetch::allows).
+/// The request for a key. Its URL is one that the description
+/// [allows](crate::scheme::Fetch::allows).
+///
+/// Clones share nothing.
 #[derive(Clone)]
 pub struct Download {
     url: String,
@@ -28,7 +32,7 @@ impl Download {
         &self.url
     }
 
-    /// The body, if it is a `POST`. It may hold a secret.
+    /// The request's body, if the request is a `POST`. The body may hold a secret.
     pub fn json(&self) -> Option<&str> {
         self.json.as_deref()
     }
@@ -41,11 +45,14 @@ impl fmt::Debug for Download {
 }
 
 /// The keys that a [`Download`] gave, each with its `kid` if it has one.
+///
+/// A clone is an independent copy of the keys.
 #[derive(Clone)]
 pub struct FetchedKeys(Vec<(Option<String>, Key)>);
 
 impl FetchedKeys {
-    /// Those that the request behind this download names. One set can serve many requests.
+    /// The keys that match the `kid` of the delivery for which `download` was made. If a key or the
+    /// delivery has no `kid`, that key matches. One fetched set can thus serve many deliveries.
     #[must_use]
     pub fn named_by(&self, download: &Download) -> Self {
         let is_named = |(id, _): &&(Option<String>, Key)| {
@@ -69,9 +76,10 @@ impl fmt::Debug for FetchedKeys {
 impl Sender {
     /// What must be fetched to verify this request: nothing, if the sender has been given a key.
     ///
-    /// It fails if the request has no well-formed signature, or names a URL that is not allowed.
+    /// Fails if the request has no well-formed signature, or names a URL that is not allowed.
     pub fn key_download(&self, delivery: &Delivery<'_>) -> Result<Option<Download>, Rejection> {
-        let (scheme, mut view) = (self.scheme(), self.view(delivery));
+        let scheme = self.scheme();
+        let mut view = self.view(delivery);
         let Some(fetch) = scheme.fetch_key.as_ref().filter(|_| self.keys().is_empty()) else {
             return Ok(None);
         };
@@ -79,7 +87,8 @@ impl Sender {
             return Ok(None);
         }
         let jwt = match scheme.proof {
-            // Neither proves anything yet, but junk that fails them costs no fetch.
+            // These two checks prove nothing without the key, but they refuse junk before it causes
+            // a fetch.
             Proof::Signature if scheme.base64_payload.is_none() => {
                 self.claimed(delivery, &view)?;
                 self.check_requirements(&view).map(|()| None)?
@@ -124,8 +133,8 @@ impl Sender {
         Ok(FetchedKeys(keys.take(32).collect()))
     }
 
-    /// Verifies with these keys, or else with the sender's own. Beside the verdict comes the URL that
-    /// a handshake wants visited before it is answered.
+    /// Verifies with `keys`, or with the sender's own keys if `keys` is `None`. Returns the verdict
+    /// and, for some handshakes, a URL that must be visited before the request is answered.
     pub fn verify_with(
         &self,
         keys: Option<&FetchedKeys>,
@@ -136,7 +145,7 @@ impl Sender {
                 Err(Rejection::new(RejectionKind::WrongSignature, "the vendor has no such key"))
             }
             Some(keys) => {
-                self.verdict_under(&Vec::from_iter(keys.0.iter().map(|it| it.1.clone())), delivery)
+                self.verdict_under(&Vec::from_iter(keys.0.iter().map(|(_, key)| key.clone())), delivery)
             }
             None => self.verdict_under(&self.keys(), delivery),
         }
@@ -148,6 +157,7 @@ fn key_of_jwk(algorithm: Algorithm, jwk: &Value) -> Option<Key> {
     let public = if algorithm.is_rsa() {
         PublicKeyComponents { n: number("n")?, e: number("e")? }.as_der().ok()?.as_ref().to_vec()
     } else {
+        // The leading 4 marks an uncompressed point in SEC 1.
         let point = [vec![4], number("x")?, number("y")?].concat();
         let key = p256::ecdsa::VerifyingKey::from_sec1_bytes(&point).ok()?;
         p256::pkcs8::EncodePublicKey::to_public_key_der(&key).ok()?.into_vec()

@@ -9,17 +9,18 @@ use super::{Sender, malformed};
 use crate::description::{Field, Handshake, Place, View, reply};
 use crate::verify::{Delivery, Rejection, RejectionKind};
 
-/// No unsigned handshake is larger, and a stranger's large body should not be searched for one.
+/// The largest body of an unsigned handshake. Real ones are smaller, and the limit keeps a large
+/// unverified body from being searched.
 const MAX_UNSIGNED: usize = 4 << 10;
 
-/// A reply, and a URL to visit before it is given.
+/// A reply, and a URL to visit before the reply is sent.
 type Answer = (Response<Bytes>, Option<String>);
 
 impl Sender {
     pub(super) fn unsigned_handshake(&self, delivery: &Delivery<'_>) -> Option<&Handshake> {
         let mut unsigned = self.scheme().handshakes.iter().filter(|it| it.unsigned);
-        unsigned.find(|it| {
-            delivery.body().len() <= MAX_UNSIGNED && it.fits(delivery, &self.view(delivery))
+        unsigned.find(|handshake| {
+            delivery.body().len() <= MAX_UNSIGNED && handshake.fits(delivery, &self.view(delivery))
         })
     }
 
@@ -35,7 +36,7 @@ impl Sender {
         let answer = self.answer(handshake, &view, None)?;
         if let Some(take) = self.scheme().own.on_offered_key.as_ref().filter(|_| has_no_key)
             && let Some(key) = handshake.offers_key.as_ref().and_then(|place| view.text(place))
-            // An operator will look at it, and anyone may have sent it.
+            // Anyone may have sent the key, and an operator will see it, so it must be printable.
             && key.bytes().all(|byte| byte.is_ascii_graphic())
         {
             take(&key);
@@ -43,9 +44,11 @@ impl Sender {
         Ok(Some(answer))
     }
 
-    /// A request by another method than `POST` must be one that the description has.
+    /// For a request that matched no unsigned handshake. Refuses it if the description uses its
+    /// method only for unsigned handshakes.
     fn check_method(&self, delivery: &Delivery<'_>) -> Result<(), Rejection> {
-        let (scheme, method) = (self.scheme(), &delivery.head().method);
+        let scheme = self.scheme();
+        let method = &delivery.head().method;
         let of_method = || scheme.handshakes.iter().filter(|it| it.http_method() == method);
         if method == http::Method::POST || scheme.delivers_by_get || of_method().next().is_none() {
             return Ok(());
@@ -58,7 +61,7 @@ impl Sender {
         }
     }
 
-    /// For a request that `key` has proved.
+    /// Answers a request that has been proved with `key`, or returns `None` if it is no handshake.
     pub(super) fn answer_signed(
         &self,
         delivery: &Delivery<'_>,
@@ -70,7 +73,8 @@ impl Sender {
         if signed.peek().is_none() {
             return Ok(None);
         }
-        // A longer batch holds events, which an answer to its first element would lose.
+        // A batch of several elements is never a handshake. A handshake is not stored, so answering
+        // the first element would lose the events in the batch.
         let view = match scheme.elements(view.body())?.as_deref() {
             Some([only]) => &view.of(only),
             Some([_, _, ..]) => return Ok(None),

@@ -11,15 +11,15 @@ use super::{malformed, missing};
 use crate::description::{Algorithm, Place, Scheme, SignatureEncoding, Special, View};
 use crate::verify::Rejection;
 
-/// Longer than any signature in hex.
+/// The longest encoded signature that is decoded. An 8192-bit RSA signature in hex is this long.
 const MAX_TEXT: usize = 2048;
-/// A field of a body could hold a million signatures.
+/// The most signatures that are decoded. Without a limit, a field of a body could hold a million.
 const MAX_TAGS: usize = 4096;
 
 /// What a request offers as proof.
 #[derive(Default)]
 pub(crate) struct Offered<'a> {
-    /// As it was written, because that is what was signed.
+    /// The time exactly as the sender wrote it, because the signature covers those bytes.
     pub(crate) timestamp: Option<Cow<'a, [u8]>>,
     pub(crate) tags: SmallVec<[Tag; 1]>,
 }
@@ -79,9 +79,10 @@ impl Scheme {
         line: &'a [u8],
         offered: &mut Offered<'a>,
     ) -> Result<(), Rejection> {
-        let (separator, mut rest) = (self.separator_byte(), line);
+        let separator = self.separator_byte();
+        let mut rest = line;
         while let Some(at) = separator.and_then(|separator| memchr::memchr(separator, rest)) {
-            // Supabase parts the entries of a list by a comma as well as the space.
+            // Supabase separates the entries of a list with a comma as well as the space.
             let entry = rest[..at].strip_suffix(b",").filter(|_| separator == Some(b' '));
             self.read_entry(place, entry.unwrap_or(&rest[..at]), offered)?;
             rest = &rest[at + 1..];
@@ -102,19 +103,22 @@ impl Scheme {
             None => after(Some(&self.signature_prefix)),
         };
         if let Some(time) = after(self.time_prefix()) {
-            if offered.timestamp.replace(time.into()).is_some_and(|it| *it != *time) {
+            if offered.timestamp.replace(time.into()).is_some_and(|earlier| *earlier != *time) {
                 return Err(malformed(place, "holds two different times"));
             }
         } else if let Some(text) = signature() {
             self.decode(self.algorithm, text, offered);
-            self.other_algorithm.into_iter().for_each(|other| self.decode(other, text, offered));
+            if let Some(other) = self.other_algorithm {
+                self.decode(other, text, offered);
+            }
         } else if let Some(text) = after(self.ed25519_prefix()) {
             self.decode(Algorithm::Ed25519, text, offered);
         }
         Ok(())
     }
 
-    /// Adds the signature if it can be one of this algorithm.
+    /// Adds `text` to `offered` if it decodes to a length that this algorithm's signatures can
+    /// have.
     fn decode(&self, algorithm: Algorithm, text: &[u8], offered: &mut Offered<'_>) {
         if text.len() > MAX_TEXT || offered.tags.len() >= MAX_TAGS {
             return;
@@ -146,7 +150,7 @@ impl Scheme {
             format!("{}{text}", prefix.unwrap_or(&self.signature_prefix))
         };
         let time = self.time_prefix().map(|prefix| format!("{prefix}{timestamp}"));
-        let tags = tags.iter().take(if self.is_long_list() { tags.len() } else { 1 }).map(write);
+        let tags = tags.iter().take(if self.lists_several_signatures() { tags.len() } else { 1 }).map(write);
         let separator = self.signature_separator.as_deref().unwrap_or_default();
         Vec::from_iter(time.into_iter().chain(tags)).join(separator)
     }

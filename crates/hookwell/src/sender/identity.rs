@@ -1,5 +1,5 @@
-//! Ids for events whose proof covers none. Copies are merged only on evidence that they are one
-//! event, since a wrong merge drops a real one.
+//! Makes ids for events that have no signed id. Two deliveries get the same id only on evidence
+//! that they are one event, because a wrong match would drop a real event as a repeat.
 
 use std::borrow::Cow;
 
@@ -9,15 +9,19 @@ use crate::description::{Proof, Scheme, View, WithoutId};
 use crate::verify::{Delivery, VerifiedEvent, hash_parts, json};
 
 impl Sender {
-    /// The same for two requests only if all that they sign is the same, and the sender signs a
-    /// time. That holds for a body that lacks its time too, since no window stops a replay of it.
+    /// A hash that identifies one request, so that a replay of the request is not handled again.
+    ///
+    /// If the description has a signed time, requests with the same signed content get the same
+    /// hash. This also applies to a body that lacks its time, because no window stops a replay of
+    /// such a body. If the description has no signed time, the hash is random.
     pub(super) fn request_hash(&self, sent: &Delivery<'_>, authentic: &Authentic<'_>) -> [u8; 32] {
         let scheme = self.scheme();
         let of_signed_parts = || {
             scheme.signed_window()?;
             let delivery = sent.with_body(authentic.inflated.as_ref());
             if let Some(jwt) = &authentic.jwt {
-                // Only the first of ECDSA's two numbers, since anyone can negate the second.
+                // Hashes only the first 32 bytes, which for ECDSA are `r`. Anyone can negate `s`
+                // and get another valid signature, with which a replay would pass for a new event.
                 let signature = jwt.signature.to_jose();
                 return Some(hash_parts(&[signature.get(..32)?, &jwt.claims, delivery.body()]));
             }
@@ -25,8 +29,10 @@ impl Sender {
             let claimed = self.claimed(&delivery, &view).ok()?;
             let pieces = scheme.pieces(&view, claimed.values(claimed.urls.first()?)).ok()?;
             let mut parts = Vec::from_iter(pieces.iter().map(|piece| &**piece));
-            // Two events can have the same signed fields.
-            parts.extend((!scheme.signs_whole_event()).then(|| &delivery.body()[..]));
+            // Two events can have the same signed fields, so the body is hashed too.
+            if !scheme.signs_whole_event() {
+                parts.push(&delivery.body()[..]);
+            }
             Some(hash_parts(&parts))
         };
         of_signed_parts().unwrap_or_else(|| {
@@ -35,8 +41,9 @@ impl Sender {
         })
     }
 
-    /// The id that format 1 gave to a compressed body, in which it found no fields, unless the id
-    /// is in a header and so has not changed.
+    /// The id that store format 1 gave to a compressed body. Format 1 did not inflate bodies, so it
+    /// found no fields and used a content id. Returns `None` if the id is in a header, because such
+    /// an id is the same in both formats.
     pub(super) fn id_before_inflating(&self, sent: &Delivery<'_>) -> Option<String> {
         let view = self.view(sent);
         let event = self.scheme().describe(&view, sent.body().clone());
@@ -64,7 +71,8 @@ impl Scheme {
         let index = (index as u64).to_be_bytes();
         event.id = VerifiedEvent::content_id(&request_hash(), &event.event_type, &index);
         event.has_lasting_id = false;
-        // Format 1 identified every such event by its content.
+        // Store format 1 identified every such event by its content. The former id lets the store
+        // recognise a repeat of an event that was stored in that format.
         event.former_id = Some(content_id);
     }
 

@@ -15,7 +15,7 @@ use super::{Sender, malformed, missing};
 use crate::description::{Place, Proof, View};
 use crate::verify::{Delivery, Rejection, RejectionKind, json};
 
-/// Room for a chain of certificates.
+/// The longest JWT header in bytes. It leaves room for a chain of certificates in `x5c`.
 const MAX_HEADER: usize = 64 << 10;
 
 /// A token in its compact form, taken apart but not verified.
@@ -29,7 +29,8 @@ pub(crate) struct Jwt {
 
 impl Sender {
     pub(super) fn read_jwt(&self, view: &View<'_>) -> Result<Jwt, Rejection> {
-        let (scheme, places) = (self.scheme(), &self.0.proof_places);
+        let scheme = self.scheme();
+        let places = &self.0.proof_places;
         let found = places.iter().find(|place| view.bytes(place).is_some());
         let place = found.unwrap_or(&places[0]);
         let value = signed_value(view, place)?.ok_or_else(|| missing(place))?;
@@ -40,7 +41,8 @@ impl Sender {
         let ([Some(header), Some(claims), Some(signature)], None) = (decoded, parts.next()) else {
             return Err(malformed(place, "is not a JWT"));
         };
-        // `crit` names extensions that change what a token means, and none is known here.
+        // `crit` names extensions that change what a token means. hookwell implements none, so it
+        // must refuse such a token (RFC 7515, section 4.1.11).
         if header.len() > MAX_HEADER
             || json::field(&header, "alg").as_deref() != scheme.algorithm.jose_name()
             || json::raw_field(&header, "crit").is_some()
@@ -60,7 +62,8 @@ impl Sender {
         delivery: &Delivery<'_>,
         view: &View<'_>,
     ) -> Result<Authentic<'k>, Rejection> {
-        let (scheme, jwt) = (self.scheme(), self.read_jwt(view)?);
+        let scheme = self.scheme();
+        let jwt = self.read_jwt(view)?;
         let mut live = keys.iter().filter(|key| key.is_live(delivery.checked_at()));
         let key = live.find(|key| self.has_signed(key, &jwt, delivery)).ok_or_else(|| {
             no_key_fits(keys, delivery, RejectionKind::WrongSignature, "no key has signed this JWT")
@@ -91,20 +94,20 @@ impl Sender {
 
     #[cfg_attr(not(feature = "pki"), allow(unused_variables))]
     fn has_signed(&self, key: &Key, jwt: &Jwt, delivery: &Delivery<'_>) -> bool {
-        let by =
+        let is_signed_by =
             |key: &Key| key.signed(&[jwt.signed[..].into()], std::slice::from_ref(&jwt.signature));
         #[cfg(feature = "pki")]
         if let Some(leaf) = super::pki::vouched_for(key, self.scheme(), &jwt.header, delivery.now())
         {
-            return by(&leaf);
+            return is_signed_by(&leaf);
         }
-        by(key)
+        is_signed_by(key)
     }
 
     fn check_lifetime(&self, jwt: &Jwt, delivery: &Delivery<'_>) -> Result<(), Rejection> {
-        let (now, leeway) =
-            (delivery.now().unix_seconds() as f64, self.scheme().leeway().as_secs_f64());
-        // A time that cannot be read is NaN, with which every comparison fails.
+        let now = delivery.now().unix_seconds() as f64;
+        let leeway = self.scheme().leeway().as_secs_f64();
+        // An unreadable time becomes NaN. Every comparison with NaN fails, so the token is refused.
         let time = |name| {
             json::raw_field(&jwt.claims, name)?;
             Some(json::field(&jwt.claims, name).and_then(|it| it.parse().ok()).unwrap_or(f64::NAN))

@@ -6,10 +6,11 @@ use super::keys::{Message, Role, Tag};
 use crate::SecretProblem;
 use crate::description::Algorithm;
 
-/// Each check reads the whole body, so a request may not ask for many.
+/// The most signatures of one algorithm that are checked against a key. Each check hashes the whole
+/// body, so an unverified request must not be able to cause many.
 const MAX_CHECKS: usize = 8;
 
-/// A public key, with its private half if we are to play the sender.
+/// A public key, with its private half if the key is used for signing.
 #[derive(Clone)]
 pub(crate) enum KeyPair {
     #[cfg(feature = "ed25519")]
@@ -64,7 +65,7 @@ impl KeyPair {
         }
     }
 
-    /// In the form that [`new`](Self::new) takes.
+    /// The public key, in the form that [`new`](Self::new) takes.
     pub(crate) fn public_key(&self) -> Vec<u8> {
         match *self {
             #[cfg(feature = "ed25519")]
@@ -128,7 +129,8 @@ impl KeyPair {
 }
 
 impl Tag {
-    /// The signature of a JWT. There, ECDSA's two numbers are side by side, and not in DER.
+    /// Reads the signature of a JWT. A JWT has ECDSA's `r` and `s` side by side, so they are
+    /// converted to DER.
     pub(crate) fn from_jose(algorithm: Algorithm, bytes: &[u8]) -> Option<Self> {
         #[cfg(feature = "ecdsa")]
         if algorithm == Algorithm::EcdsaP256 {

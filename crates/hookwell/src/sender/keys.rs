@@ -1,4 +1,4 @@
-//! Keys, prepared once.
+//! Turns secrets into keys once, when they are added, and signs and verifies with those keys.
 
 use std::borrow::Cow;
 use std::ops::RangeInclusive;
@@ -24,7 +24,7 @@ pub(crate) enum Role {
     Signing,
 }
 
-/// A signature. An HMAC's is kept on the stack.
+/// A signature. Up to 64 bytes, which is enough for any HMAC, are stored inline.
 #[derive(Clone)]
 pub(crate) struct Tag {
     pub(crate) algorithm: Algorithm,
@@ -51,7 +51,7 @@ impl Tag {
 pub(crate) struct Key {
     /// More than one if the sender has two hashes, or two ways to make a key of a secret.
     pub(super) materials: Vec<Material>,
-    /// A shared secret's text, which is the proof itself where that is a token.
+    /// A shared secret's text. If the sender's proof is a token, requests are compared with this.
     pub(crate) secret: Option<String>,
     pub(crate) fingerprint: String,
     expires_at: Option<Timestamp>,
@@ -68,7 +68,7 @@ impl Key {
         }
         let secret = crate::secret::clean(secret)?;
         let mut key = match scheme.special {
-            Some(Special::StandardWebhooks) => Self::standard(scheme, secret, role)?,
+            Some(Special::StandardWebhooks) => Self::standard_webhooks(scheme, secret, role)?,
             Some(Special::Polar) => Self::text_or_decoded(scheme, secret, role)?,
             _ => Self::described(scheme, secret, role)?,
         };
@@ -86,12 +86,15 @@ impl Key {
             return Err(SecretProblem::Length { expected, found: bytes.len() });
         }
         let mut key = Self::from_bytes(scheme.algorithm, &bytes, role)?;
-        key.materials.extend(scheme.other_algorithm.and_then(|it| Material::hmac(it, &bytes)));
+        if let Some(material) = scheme.other_algorithm.and_then(|it| Material::hmac(it, &bytes)) {
+            key.materials.push(material);
+        }
         Ok(key)
     }
 
-    /// Standard Webhooks gives each kind of key a prefix. Supabase puts a version before that.
-    fn standard(scheme: &Scheme, secret: &str, role: Role) -> Result<Self, SecretProblem> {
+    /// Reads a Standard Webhooks secret, whose prefix gives the kind of key. Supabase puts `v1,`
+    /// before that prefix.
+    fn standard_webhooks(scheme: &Scheme, secret: &str, role: Role) -> Result<Self, SecretProblem> {
         let secret = secret.strip_prefix("v1,").unwrap_or(secret);
         match secret.split_at_checked(5) {
             Some(("whpk_", public)) => {
@@ -136,10 +139,11 @@ impl Key {
             #[cfg(feature = "pki")]
             Material::Root(certificate) => Some(hash(certificate)),
             hmac => {
-                hmac.sign(&[b"hookwell key fingerprint"[..].into()]).map(|it| it.bytes.to_vec())
+                hmac.sign(&[b"hookwell key fingerprint"[..].into()]).map(|tag| tag.bytes.to_vec())
             }
         };
-        // Cut short, so that it is no signature of that text.
+        // Fingerprints are stored and shown. Only 8 bytes are kept, so that the fingerprint of an
+        // HMAC key is not a valid signature of the text above.
         let fingerprint = name.map(|name| hex::encode(&name[..8])).unwrap_or_default();
         Self { materials: vec![material], secret: None, fingerprint, expires_at: None }
     }
@@ -165,7 +169,7 @@ impl Key {
         Some(match scheme.special {
             #[cfg(feature = "pki")]
             _ if scheme.algorithm.is_rsa() => super::pki::pem("PUBLIC KEY", &public),
-            // Without the prefix, it would be taken for a shared secret.
+            // Without the prefix, a receiver would take the public key for a shared secret.
             Some(Special::StandardWebhooks) => {
                 format!("whpk_{}", scheme.key_encoding.encode(&public))
             }
@@ -173,7 +177,7 @@ impl Key {
         })
     }
 
-    /// `None` for a public key.
+    /// Signs `message`. Returns `None` if this key has no private half.
     pub(crate) fn sign(&self, message: &Message<'_>) -> Option<Tag> {
         self.materials.first()?.sign(message)
     }
@@ -189,7 +193,8 @@ pub(crate) enum Material {
     Sha256(Hmac<Sha256>),
     Sha512(Box<Hmac<Sha512>>),
     Pair(KeyPair),
-    /// A certificate in DER that vouches for the one that a JWS brings. It verifies nothing itself.
+    /// A root certificate in DER, against which the chain in a JWS is checked. The root never
+    /// verifies a message itself.
     #[cfg(feature = "pki")]
     Root(Vec<u8>),
 }
@@ -236,17 +241,21 @@ impl Material {
 #[inline(always)]
 fn mac<M: Mac + Clone>(keyed: &M, message: &Message<'_>) -> Output<M> {
     let mut mac = keyed.clone();
-    message.iter().for_each(|piece| mac.update(piece));
+    for piece in message {
+        mac.update(piece);
+    }
     mac.finalize().into_bytes()
 }
 
-/// `subtle` puts a barrier after each element, so it is given words of 16 bytes. The last word may
-/// overlap the one before it. No MAC is shorter than one.
+/// Compares two MACs in constant time.
+///
+/// `subtle` puts an optimisation barrier after each element, so comparing 16-byte words is faster
+/// than comparing bytes. The last word may overlap the word before it. Inputs of under 16 bytes
+/// never match, and no MAC is that short.
 fn same_in_constant_time(a: &[u8], b: &[u8]) -> bool {
     let same = |a: &[u8; 16], b: &[u8; 16]| u128::from_ne_bytes(*a).ct_eq(&u128::from_ne_bytes(*b));
-    let ((words, rest), Some(ends)) = (a.as_chunks(), a.last_chunk().zip(b.last_chunk())) else {
-        return false;
-    };
+    let (words, rest) = a.as_chunks::<16>();
+    let Some(ends) = a.last_chunk::<16>().zip(b.last_chunk::<16>()) else { return false };
     let all = words.iter().zip(b.as_chunks().0).chain((!rest.is_empty()).then_some(ends));
     a.len() == b.len() && all.fold(Choice::from(1), |so_far, (a, b)| so_far & same(a, b)).into()
 }

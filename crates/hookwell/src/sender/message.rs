@@ -26,7 +26,7 @@ impl Scheme {
             slot.is_optional
                 || matches!(slot.place, Place::Timestamp | Place::Url)
                 || !signed_value(view, &slot.place)
-                    .is_ok_and(|it| it.is_none_or(|it| it.is_empty()))
+                        .is_ok_and(|value| value.is_none_or(|bytes| bytes.is_empty()))
         };
         let (last, others) =
             self.message.split_last().expect("a signature's check needs a message");
@@ -61,7 +61,8 @@ impl Scheme {
             };
             let follows_body = || index > 0 && parts[index - 1].is(&Place::WholeBody);
             pieces.push(match &slot.place {
-                // Or else the body `100` and the time `T` would also verify as `1` and `00T`.
+                // Refuses a leading zero. Otherwise the body `100` with the time `T` would also
+                // verify as the body `1` with the time `00T`.
                 Place::Timestamp if values.timestamp.starts_with(b"0") && follows_body() => {
                     let kind = RejectionKind::MalformedSignature;
                     return Err(Rejection::new(kind, "the time starts with 0"));
@@ -86,24 +87,28 @@ impl Scheme {
     }
 }
 
-/// Whether no bytes can have moved between the value at `index` and its neighbours. Or else
-/// `id.{"a":1.5}` would also verify as the id `id.{"a":1` with the body `5}`.
+/// Whether the value at `index` has unambiguous boundaries, so that no bytes can have moved between
+/// it and its neighbours. Without this check, `id.{"a":1.5}` would also verify as the id
+/// `id.{"a":1` with the body `5}`.
 fn is_delimited(parts: &[Part], index: usize, value: &[u8], body: &[u8]) -> bool {
-    let (before, after) = (&parts[..index], &parts[index + 1..]);
+    let before = &parts[..index];
+    let after = &parts[index + 1..];
     let is_body = |part: &Part| matches!(part, Part::Value(Slot { place: Place::WholeBody, .. }));
-    // With nothing between them, only the brackets of JSON can say where the body is.
+    // If no separator lies between the value and the body, only the body's JSON brackets show where
+    // the body starts or ends.
     let bracketed = |edge: Option<&u8>, brackets: &[u8]| {
         edge.is_some_and(|byte| brackets.contains(byte))
             && !value.iter().any(|byte| brackets.contains(byte))
     };
-    // Between fields, the text is often a mark and the next field's name. Then the mark alone must
-    // not be in the value, or a field that may be absent could be hidden in it.
+    // In a message without the body, a separator is often a punctuation mark followed by the next
+    // field's name. The value must then not contain even the mark alone, or an optional field could
+    // be hidden inside the value.
     let has_body = || parts.iter().any(is_body);
     match (before.last(), after.first()) {
         (_, Some(next)) if is_body(next) => bracketed(body.first(), b"{["),
         (Some(last), _) if is_body(last) => bracketed(body.last(), b"}]"),
-        (Some(Part::Text(text)), _) if before.iter().any(is_body) => !holds(value, text.as_bytes()),
-        (_, Some(Part::Text(text))) if has_body() => !holds(value, text.as_bytes()),
+        (Some(Part::Text(text)), _) if before.iter().any(is_body) => !contains_separator(value, text.as_bytes()),
+        (_, Some(Part::Text(text))) if has_body() => !contains_separator(value, text.as_bytes()),
         (_, Some(Part::Text(text))) => {
             text.bytes().next().is_none_or(|mark| !value.contains(&mark))
         }
@@ -114,15 +119,15 @@ fn is_delimited(parts: &[Part], index: usize, value: &[u8], body: &[u8]) -> bool
     }
 }
 
-fn holds(value: &[u8], separator: &[u8]) -> bool {
+fn contains_separator(value: &[u8], separator: &[u8]) -> bool {
     match separator {
         [byte] => value.contains(byte),
         _ => memchr::memmem::find(value, separator).is_some(),
     }
 }
 
-/// It fails if a request has two different values, since a handler might read the one that was not
-/// verified.
+/// The value at a place that is signed. Fails if the request has two different values there,
+/// because a handler might read the value that was not verified.
 #[inline(always)]
 pub(crate) fn signed_value<'a>(
     view: &View<'a>,

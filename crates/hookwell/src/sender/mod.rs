@@ -40,24 +40,25 @@ pub struct Sender(pub(crate) Arc<Shared>);
 
 pub(crate) struct Shared {
     scheme: Scheme,
-    // These three follow from the scheme. Every request needs them.
+    // These three fields are computed once from the scheme, because every request needs them.
     pub(crate) proof_places: Vec<Place>,
     body_keys: Vec<String>,
     reads_body: bool,
     keys: ArcSwap<Vec<Key>>,
-    /// No finding is looked for before this time.
+    /// Limits the rate of diagnoses: no failed signature is diagnosed before this time.
     pub(crate) next_diagnosis: Mutex<Option<Instant>>,
 }
 
 impl Scheme {
-    /// Checks the description and gives it its first key: the shared secret or token, the sender's
-    /// public key, or its root certificate. Space around it is trimmed.
+    /// Checks the description and adds its first key: the shared secret or token, the sender's
+    /// public key, or the sender's root certificate. Whitespace around `secret` is trimmed.
     pub fn with_key(self, secret: impl AsRef<str>) -> Result<Sender, SetupError> {
         Sender::new(self, false)?.and_key(secret)
     }
 
-    /// Like [`with_key`](Self::with_key), for playing the sender. Where that has a key pair,
-    /// `secret` is a private key: 32 bytes in the description's encoding, or for RSA a PEM.
+    /// Like [`with_key`](Self::with_key), but for signing deliveries as the sender would. If the
+    /// sender uses a key pair, `secret` is the private key: 32 bytes in the description's encoding,
+    /// or a PEM for RSA.
     pub fn with_signing_key(self, secret: impl AsRef<str>) -> Result<Sender, SetupError> {
         let sender = Sender::new(self, false)?;
         sender.add_signing_key(secret).map(|()| sender)
@@ -65,7 +66,8 @@ impl Scheme {
 
     /// Checks the description, for a sender whose key is fetched or not known yet.
     ///
-    /// Until it has a key, it answers unsigned handshakes, and gives deliveries 503.
+    /// Until the returned sender has a key, it answers unsigned handshakes, and answers deliveries
+    /// with 503.
     pub fn without_key(self) -> Result<Sender, SetupError> {
         Sender::new(self, true)
     }
@@ -85,7 +87,7 @@ impl Sender {
         })))
     }
 
-    /// Its description.
+    /// The sender's description.
     pub fn scheme(&self) -> &Scheme {
         &self.0.scheme
     }
@@ -95,8 +97,8 @@ impl Sender {
         self.add_key(secret).map(|()| self)
     }
 
-    /// Accepts this key too, from now on. [Kept refusals](crate::Receiver::keep_refusals) that it
-    /// signed become events.
+    /// Accepts this key too, from now on. [Kept refusals](crate::Receiver::keep_refusals) that were
+    /// signed with this key become events.
     pub fn add_key(&self, secret: impl AsRef<str>) -> Result<(), SetupError> {
         self.key(secret.as_ref(), Role::Verifying).map(|key| self.add(&key))
     }
@@ -113,7 +115,7 @@ impl Sender {
 
     /// Stops accepting this key at once.
     ///
-    /// It may be the last one. Until another is added, deliveries are then answered 503.
+    /// The last key may be removed too. Deliveries are then answered 503 until a key is added.
     pub fn remove_key(&self, secret: impl AsRef<str>) -> Result<(), SetupError> {
         self.replace_key(secret.as_ref(), |_| None)
     }
@@ -124,12 +126,12 @@ impl Sender {
         with: impl Fn(Key) -> Option<Key>,
     ) -> Result<(), SetupError> {
         let fingerprint = self.fingerprint(secret)?;
-        let is_it = |key: &Key| key.fingerprint == fingerprint;
+        let has_fingerprint = |key: &Key| key.fingerprint == fingerprint;
         let before = self.0.keys.rcu(|keys| {
-            let replace = |key| if is_it(&key) { with(key) } else { Some(key) };
+            let replace = |key| if has_fingerprint(&key) { with(key) } else { Some(key) };
             keys.iter().cloned().filter_map(replace).collect::<Vec<_>>()
         });
-        before.iter().any(is_it).then_some(()).ok_or(SetupError::UnknownKey)
+        if before.iter().any(has_fingerprint) { Ok(()) } else { Err(SetupError::UnknownKey) }
     }
 
     /// The name under which events record that this key verified them.
@@ -137,7 +139,8 @@ impl Sender {
         Ok(self.key(secret.as_ref(), Role::Verifying)?.fingerprint)
     }
 
-    /// The public half of each key pair, as a receiver would be given it. A shared secret has none.
+    /// The public half of each key pair, as a receiver would be given it. Shared secrets are left
+    /// out.
     pub fn public_keys(&self) -> Vec<String> {
         let keys = self.0.keys.load();
         keys.iter().filter_map(|key| key.public_text(self.scheme())).collect()
@@ -185,7 +188,8 @@ impl Sender {
         }
     }
 
-    /// The verdict, and a URL to visit before it is answered.
+    /// Verifies with `keys`. Returns the verdict and, for some handshakes, a URL that must be
+    /// visited before the request is answered.
     fn verdict_under(
         &self,
         keys: &[Key],

@@ -37,7 +37,8 @@ impl Rsa {
                 Some(pair) => pair.public_key().clone(),
                 None => rsa::PublicKey::from_der(der).ok()?,
             };
-            // A key of under 2048 bits would verify nothing. Its DER is 256 bytes and a frame.
+            // Refuses a key of under 2048 bits, with which every verification would fail. The DER
+            // of a 2048-bit key is its 256-byte modulus plus framing.
             let public = public.as_der().ok().filter(|der| der.as_ref().len() > 290)?;
             Some(Self { public: public.as_ref().to_vec(), private: private.map(Arc::new) })
         };
@@ -66,7 +67,8 @@ impl Rsa {
     }
 }
 
-/// The key in the first section of a PEM text. A certificate's key ends with the certificate.
+/// The key in the first section of a PEM text. A key taken from a certificate expires with the
+/// certificate.
 pub(super) fn key_of_pem(scheme: &Scheme, text: &str, role: Role) -> Result<Key, SecretProblem> {
     // A byte order mark, quotes or an indent would hide where a section starts.
     let lines =
@@ -104,7 +106,7 @@ pub(super) fn key_of_pem(scheme: &Scheme, text: &str, role: Role) -> Result<Key,
     }))
 }
 
-/// From a `SubjectPublicKeyInfo`.
+/// Reads a key from a `SubjectPublicKeyInfo` in DER.
 fn public_key(algorithm: Algorithm, der: &[u8]) -> Option<Key> {
     let info = x509_cert::spki::SubjectPublicKeyInfoRef::from_der(der).ok()?;
     let bytes =
@@ -124,7 +126,8 @@ fn key_of_certificate(scheme: &Scheme, der: &[u8]) -> Option<Key> {
     })
 }
 
-/// The key of the leaf in a JWS header's `x5c`, if `root` is a certificate that vouches for it.
+/// The key of the leaf certificate in a JWS header's `x5c`, if the chain leads to the certificate
+/// in `root` and has the description's certificate marks.
 pub(super) fn vouched_for(
     root: &Key,
     scheme: &Scheme,
@@ -133,19 +136,22 @@ pub(super) fn vouched_for(
 ) -> Option<Key> {
     let [Material::Root(root)] = &root.materials[..] else { return None };
     let [leaf_mark, intermediate_mark] = scheme.certificate_marks.as_ref()?;
-    let chain = json::elements(json::raw_field(header, "x5c")?, 4).filter(|it| it.len() <= 3)?;
+    let chain = json::elements(json::raw_field(header, "x5c")?, 4).filter(|list| list.len() <= 3)?;
     let der = |index: usize| {
         Some(CertificateDer::from(BASE64.decode(json::scalar(chain.get(index)?)?).ok()?))
     };
-    let (leaf, intermediate, root) = (der(0)?, [der(1)?], CertificateDer::from(&root[..]));
+    let leaf = der(0)?;
+    let intermediate = [der(1)?];
+    let root = CertificateDer::from(&root[..]);
 
     let anchor = [webpki::anchor_from_trusted_cert(&root).ok()?];
     let time = UnixTime::since_unix_epoch(Duration::from_secs(now.unix_seconds().try_into().ok()?));
     let end_entity = webpki::EndEntityCert::try_from(&leaf).ok()?;
     let algorithms = webpki::ALL_VERIFICATION_ALGS;
     let path =
-        end_entity.verify_for_usage(algorithms, &anchor, &intermediate, time, AnyUse, None, None);
-    // The root also vouches for certificates that the vendor's customers hold. They lack the marks.
+        end_entity.verify_for_usage(algorithms, &anchor, &intermediate, time, AnyKeyUsage, None, None);
+    // The same root also issues certificates to the vendor's customers, who could then sign events.
+    // Only the vendor's own certificates have the marks.
     let is_marked = path.ok()?.intermediate_certificates().count() == 1
         && has_extension(&leaf, leaf_mark)
         && has_extension(&intermediate[0], intermediate_mark);
@@ -159,10 +165,10 @@ fn has_extension(der: &[u8], oid: &str) -> bool {
     })
 }
 
-/// The marks say what a certificate is for, in place of its extended key usage.
-struct AnyUse;
+/// Accepts any extended key usage. The certificate marks are checked instead.
+struct AnyKeyUsage;
 
-impl webpki::ExtendedKeyUsageValidator for AnyUse {
+impl webpki::ExtendedKeyUsageValidator for AnyKeyUsage {
     fn validate(&self, _: webpki::KeyPurposeIdIter<'_, '_>) -> Result<(), webpki::Error> {
         Ok(())
     }

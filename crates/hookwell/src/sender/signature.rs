@@ -14,7 +14,8 @@ use super::{Sender, malformed, missing, twilio};
 use crate::description::{Place, Special, View};
 use crate::verify::{Delivery, Rejection, RejectionKind};
 
-/// Usually one. It is empty text if the sender signs no URL.
+/// The forms of the URL that the sender may have signed, usually one. If the sender signs no URL,
+/// the list holds one empty string.
 type Urls = SmallVec<[String; 1]>;
 
 /// A request's signatures, and what they must cover.
@@ -41,11 +42,12 @@ impl Sender {
         view: &View<'_>,
     ) -> Result<Authentic<'k>, Rejection> {
         let scheme = self.scheme();
-        // This and the message are filled in place. Returning them would cost a tenth of a check.
+        // `claimed` and `message` are filled in place, because returning them by value would add
+        // about a tenth to the time of a verification.
         let mut claimed = Claimed::default();
         self.read_claimed(delivery, view, &mut claimed)?;
         let signed_at = claimed.offered.timestamp.as_deref().map(|text| {
-            let place = scheme.timestamp.only_place().filter(|it| !matches!(it, Place::Entry(_)));
+            let place = scheme.timestamp.only_place().filter(|place| !matches!(place, Place::Entry(_)));
             let unreadable =
                 || malformed(place.unwrap_or(&scheme.proof_at[0]), "holds no valid time");
             scheme.timestamp_format.read(text).ok_or_else(unreadable)
@@ -62,11 +64,13 @@ impl Sender {
                 return Ok(Authentic { signed_at, payload, ..Authentic::by(key) });
             }
         }
-        let detail =
-            match scheme.message_for(view).places().any(|it| matches!(it, Place::Setting(_))) {
-                true => "no key produces this signature, or a setting that it covers is wrong",
-                false => "no key produces this signature",
-            };
+        let covers_setting =
+            scheme.message_for(view).places().any(|place| matches!(place, Place::Setting(_)));
+        let detail = if covers_setting {
+            "no key produces this signature, or a setting that it covers is wrong"
+        } else {
+            "no key produces this signature"
+        };
         Err(no_key_fits(keys, delivery, RejectionKind::WrongSignature, detail))
     }
 
@@ -86,11 +90,12 @@ impl Sender {
         view: &View<'a>,
         claimed: &mut Claimed<'a>,
     ) -> Result<(), Rejection> {
-        let (scheme, Claimed { offered, urls, body }) = (self.scheme(), claimed);
+        let scheme = self.scheme();
+        let Claimed { offered, urls, body } = claimed;
         scheme.read_offered(&self.0.proof_places, view, offered)?;
         match scheme.timestamp.only_place() {
             None | Some(Place::Entry(_)) => {}
-            // A time in the body is signed with the body, and is read once that is verified.
+            // A time in the body is signed with the body, and is read after the body is verified.
             Some(Place::Body(_)) if !scheme.signs(&Place::Timestamp) => {}
             Some(place) => {
                 let time = signed_value(view, place)?.ok_or_else(|| missing(place))?;
@@ -104,7 +109,7 @@ impl Sender {
         };
         (*urls, *body) = self.url_and_body(delivery)?;
         if url.target().is_none() && matches!(body, Cow::Borrowed(_)) {
-            self.check_boundary(delivery, view)?;
+            self.check_url_body_boundary(delivery, view)?;
         }
         Ok(())
     }
@@ -114,7 +119,8 @@ impl Sender {
         &self,
         delivery: &Delivery<'a>,
     ) -> Result<(Urls, Cow<'a, [u8]>), Rejection> {
-        let (scheme, body) = (self.scheme(), Cow::Borrowed(&delivery.body()[..]));
+        let scheme = self.scheme();
+        let body = Cow::Borrowed(&delivery.body()[..]);
         let Some(url) = scheme.own.public_url.as_ref().filter(|_| scheme.signs(&Place::Url)) else {
             return Ok((smallvec![String::new()], body));
         };
@@ -128,10 +134,14 @@ impl Sender {
         })
     }
 
-    /// Where the request's own target is signed next to the body, bytes could be moved from one to
-    /// the other under the same signature. So the brackets of JSON must show where the body is.
-    fn check_boundary(&self, delivery: &Delivery<'_>, view: &View<'_>) -> Result<(), Rejection> {
-        let (message, body) = (self.scheme().message_for(view), delivery.body());
+    /// Fails if the boundary between the signed URL and the body is ambiguous.
+    ///
+    /// If the request's own path and query are signed right next to the body, bytes could be moved
+    /// between the two under the same signature. So the body must have a JSON bracket at the
+    /// boundary, and the path and query must hold no such bracket.
+    fn check_url_body_boundary(&self, delivery: &Delivery<'_>, view: &View<'_>) -> Result<(), Rejection> {
+        let message = self.scheme().message_for(view);
+        let body = delivery.body();
         let (edge, brackets) = if message.has_adjacent(&Place::Url, &Place::WholeBody) {
             (body.first(), b"{[")
         } else if message.has_adjacent(&Place::WholeBody, &Place::Url) {
@@ -140,8 +150,8 @@ impl Sender {
             return Ok(());
         };
         let target = delivery.head().uri.path_and_query().map_or("", |target| target.as_str());
-        if edge.is_some_and(|it| brackets.contains(it))
-            && !target.bytes().any(|it| brackets.contains(&it))
+        if edge.is_some_and(|byte| brackets.contains(byte))
+            && !target.bytes().any(|byte| brackets.contains(&byte))
         {
             return Ok(());
         }
@@ -151,7 +161,8 @@ impl Sender {
     }
 }
 
-/// What is signed must be stored even if it is not base64. Line breaks in base64 are skipped.
+/// Decodes base64, skipping whitespace such as line breaks. Text that is not base64 is returned
+/// unchanged, because a correctly signed event must still be stored.
 fn decoded_or_whole(text: &[u8]) -> Vec<u8> {
     let digits: Vec<_> = text.iter().copied().filter(|byte| !byte.is_ascii_whitespace()).collect();
     BASE64.decode(digits).unwrap_or_else(|_| text.to_vec())
@@ -164,7 +175,7 @@ fn with_and_without_root(url: String) -> Urls {
     [url].into_iter().chain(bare).collect()
 }
 
-/// HubSpot decodes exactly these escapes.
+/// Decodes the percent-escapes that HubSpot decodes before signing, and no others.
 fn as_hubspot_signs(url: String) -> String {
     let decode =
         |url: String, c: char| url.replace(&format!("%{:02X}", u32::from(c)), &c.to_string());

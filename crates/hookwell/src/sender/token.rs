@@ -1,4 +1,4 @@
-//! Proof by the secret itself.
+//! Verifies a request whose proof is a token: the shared secret itself.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_PAD_INDIFFERENT as BASE64;
@@ -21,7 +21,7 @@ impl Sender {
     ) -> Result<Authentic<'k>, Rejection> {
         let places = &self.0.proof_places;
         let offered: Vec<_> = (places.iter())
-            .filter_map(|place| Some(readings(place, view.bytes(place)?.into_owned())))
+            .filter_map(|place| Some(candidate_tokens(place, view.bytes(place)?.into_owned())))
             .flatten()
             .collect();
         let is_offered = |secret: &str| {
@@ -45,22 +45,27 @@ impl Sender {
     }
 }
 
-/// The value, and in `Authorization` also its bearer token, or its `user:password` and password.
-fn readings(place: &Place, value: Vec<u8>) -> Vec<Vec<u8>> {
-    let mut readings = Vec::new();
+/// The tokens that `value` may stand for: the value itself, and in `Authorization` also the bearer
+/// token, or the `user:password` and the password of Basic.
+fn candidate_tokens(place: &Place, value: Vec<u8>) -> Vec<Vec<u8>> {
+    let mut candidates = Vec::new();
     if place.as_header() == Some(&AUTHORIZATION) {
-        readings.extend(after_word(&value, "Bearer ").map(<[u8]>::to_vec));
+        if let Some(token) = after_word(&value, "Bearer ") {
+            candidates.push(token.to_vec());
+        }
         if let Some(login) = after_word(&value, "Basic ").and_then(|it| BASE64.decode(it).ok()) {
-            readings.extend(memchr::memchr(b':', &login).map(|at| login[at + 1..].to_vec()));
-            readings.push(login);
+            if let Some(colon) = memchr::memchr(b':', &login) {
+                candidates.push(login[colon + 1..].to_vec());
+            }
+            candidates.push(login);
         }
     }
     // A secret in base64 is often pasted into a URL as it is, where a `+` reads as a space.
     if matches!(place, Place::Query(_)) {
-        readings.push(value.iter().map(|&byte| if byte == b' ' { b'+' } else { byte }).collect());
+        candidates.push(value.iter().map(|&byte| if byte == b' ' { b'+' } else { byte }).collect());
     }
-    readings.push(value);
-    readings
+    candidates.push(value);
+    candidates
 }
 
 /// What follows a word such as `Bearer `, whose case does not matter.

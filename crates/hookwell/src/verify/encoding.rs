@@ -22,7 +22,8 @@ pub(crate) fn inflated(body: &[u8], limit: usize) -> Result<Option<Bytes>, Rejec
             Err(Rejection::new(RejectionKind::BodyTooLarge, detail))
         }
         Ok(_) => Ok(Some(inflated.into())),
-        // Other bytes can begin like a stream, and they are signed all the same.
+        // An uncompressed body can begin like a stream. It may still be correctly signed, so it is
+        // taken as it is rather than refused.
         Err(_) => Ok(None),
     }
 }
@@ -45,7 +46,8 @@ enum Format {
 }
 
 impl Format {
-    /// By the first two bytes: RFC 1952, section 2.3.1, and RFC 1950, section 2.2.
+    /// Detects the format by the first two bytes: RFC 1952, section 2.3.1, and RFC 1950, section
+    /// 2.2.
     fn of(body: &[u8]) -> Option<Self> {
         let start = *body.first_chunk()?;
         let is_zlib = start[0] & 0x8f == 8 && u16::from_be_bytes(start).is_multiple_of(31);

@@ -5,12 +5,13 @@ use http::header::{CONTENT_ENCODING, HeaderMap, HeaderName, HeaderValue};
 use super::Profile;
 use crate::SetupError;
 
-/// Whoever captures a request can add headers to it, and servers refuse a forward with too many.
+/// The most bytes of headers that are kept by pattern. Whoever captures a request can add headers
+/// to it, and a server would refuse the forwarded event if it had too many.
 const MAX_BYTES_BY_PATTERN: usize = 8 << 10;
 
 const WORD_BREAKS: [char; 3] = ['-', '_', '.'];
 
-/// They hold credentials, or describe one connection and would break a forward.
+/// Headers that hold credentials, or that describe one connection and would break a forward.
 const NEVER_KEPT: [&str; 13] = [
     "authorization",
     "proxy-authorization",
@@ -28,7 +29,7 @@ const NEVER_KEPT: [&str; 13] = [
 ];
 
 impl Profile {
-    /// Those of a request's headers that are stored with its events.
+    /// The headers of a request that are stored with its events.
     pub fn headers_to_keep(&self, headers: &HeaderMap) -> HeaderMap {
         let may_keep = |name: &HeaderName, value: &HeaderValue| {
             !value.is_sensitive() && self.reason_never_to_keep(name).is_none()
@@ -43,7 +44,7 @@ impl Profile {
 
         let mut room = MAX_BYTES_BY_PATTERN;
         for (name, value) in headers {
-            if self.kept_header_patterns.iter().any(|pattern| matches(pattern, name.as_str()))
+            if self.kept_header_patterns.iter().any(|pattern| matches_header_pattern(pattern, name.as_str()))
                 && !self.kept_headers.contains(name)
                 && may_keep(name, value)
                 && let Some(left) = room.checked_sub(name.as_str().len() + value.len())
@@ -55,8 +56,9 @@ impl Profile {
         kept
     }
 
-    /// Those that are stored with a refusal. If `has_unknown_credentials`, a star matches none,
-    /// because any header under the vendor's prefix could be one.
+    /// The headers of a request that are stored with a refusal. If `has_unknown_credentials`,
+    /// patterns with a star match nothing, because any header under the vendor's prefix could be a
+    /// credential.
     pub(crate) fn headers_to_verify_again(
         &self,
         headers: &HeaderMap,
@@ -81,8 +83,8 @@ impl Profile {
         kept
     }
 
-    /// Adds one of the [`kept_header_patterns`](Self::kept_header_patterns), unless it is not one
-    /// or names a header that is never stored.
+    /// Adds a pattern to [`kept_header_patterns`](Self::kept_header_patterns). Fails if the pattern
+    /// is malformed, or names a header that is never stored.
     pub fn keep_headers(&mut self, pattern: &str) -> Result<(), SetupError> {
         let pattern = pattern.trim().to_ascii_lowercase();
         let stem = pattern.strip_suffix('*').unwrap_or(&pattern);
@@ -107,7 +109,7 @@ impl Profile {
     }
 }
 
-fn matches(pattern: &str, name: &str) -> bool {
+fn matches_header_pattern(pattern: &str, name: &str) -> bool {
     match pattern.strip_suffix('*') {
         Some(prefix) => name.strip_prefix(prefix).is_some_and(|rest| !names_a_secret(rest)),
         None => name == pattern,
@@ -129,7 +131,8 @@ pub(crate) fn names_a_credential(name: &str) -> bool {
     PARTS.iter().any(|part| name.contains(part))
 }
 
-/// Strict enough that a vendor's name, such as `authy` or `surveymonkey`, does not match.
+/// Like [`names_a_secret`], but strict enough that a vendor's name, such as `authy` or
+/// `surveymonkey`, does not match.
 fn plainly_names_a_secret(name: &str) -> bool {
     const ANYWHERE: [&str; 10] = [
         "signature",
@@ -162,7 +165,7 @@ fn plainly_names_a_secret(name: &str) -> bool {
         || name.split(WORD_BREAKS).any(|word| AS_A_WORD.contains(&word))
 }
 
-/// The pattern for all headers of the vendor that this one belongs to: `x-acme-*` for `x-acme-id`.
+/// The pattern for all headers with the same vendor prefix as `name`: `x-acme-*` for `x-acme-id`.
 pub(crate) fn vendor_pattern(name: &str) -> Option<String> {
     /// First words that name no vendor.
     const COMMON: [&str; 9] =

@@ -38,8 +38,9 @@ pub trait Verifier: Send + Sync + 'static {
     /// event for good, so accept whatever is correctly signed, even if it cannot be parsed.
     fn verify(&self, delivery: &Delivery<'_>) -> Result<Verdict, Rejection>;
 
-    /// For a verifier that may have to fetch a key: a receiver awaits this in place of calling
-    /// [`verify`](Self::verify), and answers 503 if it takes too long. Kept refusals only get `verify`.
+    /// For a verifier that may have to fetch a key. If this returns a future, a receiver awaits it
+    /// instead of calling [`verify`](Self::verify), and answers 503 if it takes too long. Kept
+    /// refusals are always verified with `verify`.
     fn fetch_and_verify<'a>(&'a self, _delivery: Delivery<'a>) -> Option<Fetching<'a>> {
         None
     }
@@ -51,15 +52,15 @@ pub trait Verifier: Send + Sync + 'static {
 
     /// Names each key that is accepted at `now`, as [`VerifiedEvent::verified_by`] does.
     ///
-    /// When the list changes, kept refusals are verified again. While it is empty, which is the
-    /// default, they are verified again every few seconds.
+    /// When the list changes, kept refusals are verified again. While the list is empty, which is
+    /// the default, kept refusals are verified again every few seconds.
     fn key_fingerprints(&self, _now: Timestamp) -> Vec<String> {
         Vec::new()
     }
 
-    /// The likely cause of a refusal, for operators. It must hold no secret and no signature.
+    /// The likely cause of a refusal, for operators. The text must hold no secret and no signature.
     ///
-    /// It is called after the answer, on a thread that may block, and at a bounded rate.
+    /// This method is called after the answer, on a thread that may block, and at a bounded rate.
     fn explain(&self, _delivery: &Delivery<'_>) -> Option<String> {
         None
     }
@@ -87,7 +88,7 @@ impl<V: Verifier + ?Sized> Verifier for Arc<V> {
     }
 }
 
-/// A request that nobody has verified yet.
+/// A request that has not been verified yet. Copies borrow the same head and body.
 #[derive(Clone, Copy)]
 pub struct Delivery<'a> {
     head: &'a Parts,
@@ -123,18 +124,18 @@ impl<'a> Delivery<'a> {
         self.body
     }
 
-    /// The body inflated, or `None` if it is not a whole gzip or zlib stream. It fails if that is
-    /// over `limit` bytes.
+    /// The inflated body, or `None` if the body is not a whole gzip or zlib stream. Fails if the
+    /// body inflates to over `limit` bytes.
     ///
-    /// `Content-Encoding` is ignored. It is not signed, so a replay could drop it to hide the id
-    /// and the time in the body.
+    /// `Content-Encoding` is ignored. That header is not signed, so a replay could drop it to hide
+    /// the id and the time in the body.
     ///
     /// A small body can take long to inflate, so call this after checking the signature if you can.
     pub fn inflated(&self, limit: usize) -> Result<Option<Bytes>, Rejection> {
         encoding::inflated(self.body, limit)
     }
 
-    /// Like [`inflated`](Self::inflated), but only if `Content-Encoding` says that it is compressed.
+    /// Like [`inflated`](Self::inflated), but only if `Content-Encoding` declares compression.
     pub(crate) fn inflated_if_declared(&self, limit: usize) -> Result<Option<Bytes>, Rejection> {
         if encoding::is_declared(self.headers()) { self.inflated(limit) } else { Ok(None) }
     }
@@ -154,21 +155,23 @@ impl<'a> Delivery<'a> {
         self.now
     }
 
-    /// When it is being verified, which for a kept refusal is later than [`now`](Self::now).
-    /// Compare a key's expiry with this, so that a key that has ended admits nothing more.
+    /// When the request is being verified, which for a kept refusal is later than
+    /// [`now`](Self::now). Compare a key's expiry with this, so that an expired key cannot admit a
+    /// kept refusal.
     pub fn checked_at(&self) -> Timestamp {
         self.checked_at
     }
 
-    /// Whether an operator has approved this kept refusal. The window does not apply to it then,
-    /// and the signature still does.
+    /// Whether an operator has approved this kept refusal. If so, the window is not checked, but
+    /// the signature still is.
     pub fn is_approved(&self) -> bool {
         self.is_approved
     }
 
     /// The string or number at a dotted path in a JSON body, such as `data.memberId`.
     ///
-    /// It is found even if the rest of the body is not valid JSON, and a number keeps its digits.
+    /// The value is found even if the rest of the body is not valid JSON. A number keeps its
+    /// digits.
     pub fn json_field(&self, path: &str) -> Option<String> {
         json::field(self.body, path)
     }
@@ -195,6 +198,8 @@ pub enum Verdict {
 }
 
 /// An event that a [`Verifier`] vouches for.
+///
+/// A clone is an independent copy, which shares only immutable bytes such as the body.
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct VerifiedEvent {
@@ -205,33 +210,35 @@ pub struct VerifiedEvent {
     pub event_type: String,
     /// What handlers get.
     pub body: Bytes,
-    /// When it happened.
+    /// When the event happened.
     pub occurred_at: Option<Timestamp>,
-    /// What it is about, such as a customer. Events with one subject take turns.
+    /// What the event is about, such as a customer. Events with the same subject are handled one at
+    /// a time.
     pub subject: Option<String>,
     /// Whose event it is at the sender, such as a shop. Accounts share a worker's slots evenly.
     pub account: Option<String>,
     /// A test delivery is stored as `ignored` and never handled.
     pub is_test: bool,
-    /// Names the key that verified it, without revealing the key.
+    /// Names the key that verified the event, without revealing the key.
     pub verified_by: Option<String>,
     /// The request's query, if the signature covers it. It is stored and passed on.
     pub signed_query: Option<String>,
     /// Whether the sender's retry would have the same id. Default: `true`.
     ///
-    /// If not, and the sender signs a time, the very same request must still get the same id.
+    /// If this is `false` and the sender signs a time, an exact copy of the request must still get
+    /// the same id, so that a replay is not handled again.
     pub has_lasting_id: bool,
     /// Whether the sender would try this event again after a 503. Clear it for the events that are
     /// an exception to [`Profile::retries`], so that they outlast an outage. Default: `true`.
     pub is_retried: bool,
     /// Headers to store in place of the request's, such as the type of a body that was unwrapped.
     pub added_headers: Vec<(HeaderName, HeaderValue)>,
-    /// The id under which format 1 stored this event, if that is another.
+    /// The id under which store format 1 would have stored this event, if it differs from `id`.
     pub(crate) former_id: Option<String>,
 }
 
 impl VerifiedEvent {
-    /// A real event with no time.
+    /// An event that is not a test delivery and has no time.
     pub fn new(id: impl Into<String>, event_type: impl Into<String>, body: Bytes) -> Self {
         Self {
             id: id.into(),
@@ -250,11 +257,12 @@ impl VerifiedEvent {
         }
     }
 
-    /// An id for an event whose signature covers none.
+    /// An id for an event that has no signed id.
     ///
-    /// An unsigned id cannot be trusted alone, since a replay could claim a future event's id. The
-    /// body alone could merge two real events. With both, the worst case is an admitted replay.
-    /// With no unsigned id, use this only if no two real events can have the same body.
+    /// An unsigned id cannot be trusted alone, because a replay could claim a future event's id,
+    /// and the real event would then be dropped as a repeat. A hash of the body alone could merge
+    /// two real events. With both hashed, the worst case is that a replay is admitted as a new
+    /// event. With no unsigned id, use this only if no two real events can have the same body.
     pub fn content_id(unsigned_id: &[u8], event_type: &str, body: &[u8]) -> String {
         format!("sha256:{}", hex::encode(hash_parts(&[unsigned_id, event_type.as_bytes(), body])))
     }
@@ -270,7 +278,8 @@ impl fmt::Debug for VerifiedEvent {
     }
 }
 
-/// Hashes a list so that no other list hashes alike. Stored keys depend on this exact layout.
+/// Hashes each part after its length, so that two different lists never hash the same bytes. Stored
+/// keys depend on this exact layout.
 pub(crate) fn hash_parts(parts: &[&[u8]]) -> [u8; 32] {
     let mut hash = Sha256::new();
     for part in parts {

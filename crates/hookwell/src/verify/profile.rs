@@ -8,11 +8,14 @@ use http::{Method, Response};
 use super::claims::{Claims, ClaimsReader};
 
 /// What a sender expects of a receiver. Start from [`Profile::default`].
+///
+/// A clone is an independent copy. Clones share only the function given to
+/// [`read_claims_with`](Self::read_claims_with).
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Profile {
-    /// How long the sender waits for an answer. A receiver answers within four fifths of it, which
-    /// leaves the rest to the network. Default: 5 seconds.
+    /// How long the sender waits for an answer. A receiver answers within four fifths of this time,
+    /// which leaves the rest for the network. Default: 5 seconds.
     pub deadline: Duration,
     /// The largest body in bytes. Default: 10 MiB.
     pub body_limit: usize,
@@ -29,23 +32,26 @@ pub struct Profile {
     pub kept_header_patterns: Vec<String>,
     /// The headers that carry signatures. They are never stored with an event.
     pub signature_headers: Vec<HeaderName>,
-    /// The headers that the verifier reads and events do not keep, the signature's among them.
+    /// The headers that the verifier reads and events do not keep, including the signature's
+    /// headers.
     ///
-    /// A [refusal](crate::Receiver::keep_refusals) is stored with these, so that it can be verified
-    /// again. Never list one that holds a credential. With none of these and no signed target,
-    /// which is the default, a refusal is listed without its request.
+    /// A [refusal](crate::Receiver::keep_refusals) is stored with these headers, so that it can be
+    /// verified again. Never list a header that holds a credential. If this list is empty and
+    /// `signs_target` is `false`, which is the default, a refusal is listed without its request.
     pub verified_headers: Vec<HeaderName>,
     /// The signature covers the request's path and query, so a refusal is stored with them.
     pub signs_target: bool,
-    /// How far a signed time may be from the clock, if one is signed. Ids are kept for longer.
+    /// How far a signed time may be from the clock, if a time is signed. Ids are kept for longer
+    /// than this, so that a replay within the window is recognised as a repeat.
     pub window: Option<Duration>,
     /// The sender tries a delivery again after a 503. Default: `true`.
     pub retries: bool,
     /// The sender gives up on every 4xx, so 408 and 429 are sent as 503.
     pub retries_only_5xx: bool,
-    /// The sender's handshake is a `GET`, so the verifier gets those too. They never yield events.
+    /// The sender's handshake is a `GET`, so `GET` requests reach the verifier too. A handshake
+    /// never yields events.
     pub shakes_hands_by_get: bool,
-    /// Likewise for these other methods, such as `HEAD`.
+    /// The other methods that the sender's handshakes use, such as `HEAD`.
     pub shakes_hands_by: Vec<Method>,
     /// A `GET` may hold an event, in its signed query.
     pub delivers_by_get: bool,
@@ -70,10 +76,10 @@ impl Profile {
             || self.shakes_hands_by.contains(method)
     }
 
-    /// Sets how to find the id and the like in a refused request, for the log and for operators.
+    /// Sets how to read the [`Claims`] of a refused request, for the log and for operators.
     ///
-    /// `read` gets the headers and the body, which is empty if it was not read. It runs before the
-    /// answer, so it must be quick. The receiver fills in the tenant.
+    /// `read` gets the headers and the body. The body is empty if the receiver did not read it.
+    /// `read` runs before the answer, so it must be quick. The receiver fills in the tenant.
     pub fn read_claims_with(
         &mut self,
         read: impl Fn(&HeaderMap, &[u8]) -> Claims + Send + Sync + 'static,

@@ -4,7 +4,7 @@ use http::HeaderValue;
 
 use crate::named::named;
 
-/// Why a request was not accepted. It goes to the log, and not into the answer.
+/// Why a request was not accepted. The detail goes to the log, and never into the answer.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{detail}")]
 pub struct Rejection {
@@ -31,8 +31,8 @@ impl Rejection {
 }
 
 named! {
-    /// The kinds of [`Rejection`], each with the status that it is answered with. Logs give the name
-    /// as `reason`.
+    /// The kinds of [`Rejection`], each with the status that it is answered with. Logs give the
+    /// kind's name as `reason`.
     RejectionKind {
         /// 401: credentials are missing or wrong.
         Credentials => "credentials",

@@ -6,7 +6,8 @@ use quick_xml::events::Event;
 /// The text of the first element at this dotted path. A `*` stands for any one element.
 pub(crate) fn text(body: &[u8], path: &str) -> Option<String> {
     let document = str::from_utf8(body).ok()?;
-    let (mut reader, path) = (Reader::from_str(document), Vec::from_iter(path.split('.')));
+    let mut reader = Reader::from_str(document);
+    let path = Vec::from_iter(path.split('.'));
     // How many elements are open. All of them are on the path, since others are skipped whole.
     let mut depth = 0;
     loop {

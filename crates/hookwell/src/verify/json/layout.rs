@@ -1,5 +1,6 @@
-//! The same JSON as other serialisers would have spaced and escaped it. Keys keep their order and
-//! numbers their digits, which a parser would not promise.
+//! Rewrites JSON with the spacing and escapes of other serialisers, to diagnose a body that was
+//! reserialised after signing. Keys keep their order and numbers keep their digits, which a parser
+//! would not guarantee.
 
 use super::string_length;
 
@@ -18,7 +19,7 @@ enum Escapes {
     Fewest,
     /// All but ASCII, as Python does.
     Ascii,
-    /// That and slashes, as PHP does.
+    /// All but ASCII, and slashes too, as PHP does.
     AsciiAndSlashes,
 }
 
@@ -32,7 +33,9 @@ pub(crate) fn other_layouts(json: &[u8]) -> impl Iterator<Item = Vec<u8>> {
 }
 
 fn rewrite(json: &[u8], spacing: Spacing, escapes: Escapes) -> Option<Vec<u8>> {
-    let (mut out, mut rest, mut depth) = (Vec::new(), json.trim_ascii(), 0_usize);
+    let mut out = Vec::new();
+    let mut rest = json.trim_ascii();
+    let mut depth = 0_usize;
     let break_line = |out: &mut Vec<u8>, depth: usize| {
         if let Spacing::Indented(width) = spacing {
             out.push(b'\n');
@@ -65,7 +68,7 @@ fn rewrite(json: &[u8], spacing: Spacing, escapes: Escapes) -> Option<Vec<u8>> {
             (b',', _) => break_line(&mut out, depth),
             _ => {}
         }
-        // Indenting deep nesting grows with its square.
+        // Indentation grows with the square of the nesting depth, so the output is capped.
         if out.len() > 1024 + 8 * json.len() {
             return None;
         }

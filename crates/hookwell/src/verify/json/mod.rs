@@ -21,8 +21,8 @@ pub(crate) fn field(body: &[u8], path: &str) -> Option<String> {
     Some(distinct_text(scalar(raw_field(body, path)?)?.into_owned()))
 }
 
-/// The value at this path as it is written, whatever its kind. It recurses once per key of the
-/// path, never per level of input.
+/// The value at this path as it is written, whatever its kind. Recursion is once per key of the
+/// path, so deeply nested input cannot overflow the stack.
 pub(crate) fn raw_field<'a>(body: &'a [u8], path: &str) -> Option<&'a [u8]> {
     let (wanted, rest) = first_key(path);
     let within = |value| rest.map_or(Some(value), |rest| raw_field(value, rest));
@@ -64,7 +64,7 @@ pub(crate) fn key_beside<'a>(body: &'a [u8], other: &str) -> Option<Cow<'a, [u8]
         .find(|key| **key != *other.as_bytes())
 }
 
-/// Where in `body` a slice of it is.
+/// The position of `value` in `body`. `value` must be a subslice of `body`.
 pub(crate) fn range_in(body: &[u8], value: &[u8]) -> Range<usize> {
     let start = value.as_ptr().addr() - body.as_ptr().addr();
     start..start + value.len()
@@ -81,13 +81,14 @@ pub(crate) fn from_first_element(body: &[u8]) -> Option<&[u8]> {
     without_byte_order_mark(body).trim_ascii_start().strip_prefix(b"[")
 }
 
-/// The first `max` elements of an array. If it has fewer, it must be well formed and the whole body.
+/// The first `max` elements of an array. An array with fewer elements must be well formed and fill
+/// the whole body, or the result is `None`.
 pub(crate) fn elements(body: &[u8], max: usize) -> Option<Vec<&[u8]>> {
     let mut rest =
         without_byte_order_mark(body).trim_ascii().strip_prefix(b"[")?.trim_ascii_start();
     let mut elements = Vec::new();
     while rest != b"]" && elements.len() < max {
-        let (element, after) = split_value(rest).filter(|(it, _)| !it.is_empty())?;
+        let (element, after) = split_value(rest).filter(|(value, _)| !value.is_empty())?;
         elements.push(element);
         rest = match after.trim_ascii_start() {
             end @ b"]" => end,
@@ -97,9 +98,11 @@ pub(crate) fn elements(body: &[u8], max: usize) -> Option<Vec<&[u8]>> {
     Some(elements)
 }
 
-/// The first `max` of some objects that follow each other. If there are fewer, they must be the whole body.
+/// The first `max` objects of a sequence such as JSON Lines. If there are fewer, they must fill the
+/// whole body, or the result is `None`.
 pub(crate) fn objects(body: &[u8], max: usize) -> Option<Vec<&[u8]>> {
-    let (mut rest, mut objects) = (without_byte_order_mark(body).trim_ascii(), Vec::new());
+    let mut rest = without_byte_order_mark(body).trim_ascii();
+    let mut objects = Vec::new();
     while rest.starts_with(b"{") && objects.len() < max {
         let (object, after) = split_value(rest)?;
         objects.push(object);
@@ -108,8 +111,8 @@ pub(crate) fn objects(body: &[u8], max: usize) -> Option<Vec<&[u8]>> {
     (objects.len() == max || rest.is_empty() && !objects.is_empty()).then_some(objects)
 }
 
-/// The body with one level of escapes undone. It pays no heed to where strings begin and end,
-/// because that can no longer be told once an inner level's quotes have been unescaped.
+/// The body with one level of escapes undone, both inside and outside strings. Once an inner
+/// level's quotes have been unescaped, a later pass cannot tell where strings begin and end.
 pub(crate) fn unescaped(body: &[u8]) -> Vec<u8> {
     let mut text = Vec::with_capacity(body.len());
     let quoted = [b"\"", body, b"\""].concat();
@@ -128,14 +131,15 @@ pub(crate) fn without_byte_order_mark(body: &[u8]) -> &[u8] {
     body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body)
 }
 
-/// The keys and raw values of an object, as far as they can be told apart.
+/// The keys and raw values of an object. Iteration stops at the first member that cannot be read.
 pub(crate) fn members(object: &[u8]) -> impl Iterator<Item = (Cow<'_, [u8]>, &[u8])> {
     let mut rest = object;
     let mut opener = b"{";
     std::iter::from_fn(move || {
         let (key, after_key) = split_value(rest.trim_ascii_start().strip_prefix(opener)?)?;
         let (value, after_value) = split_value(after_key.trim_ascii_start().strip_prefix(b":")?)?;
-        (rest, opener) = (after_value, b",");
+        rest = after_value;
+        opener = b",";
         Some((unquote(key).unwrap_or_default(), value))
     })
 }
@@ -163,7 +167,8 @@ fn string_length(input: &[u8]) -> Option<usize> {
 }
 
 fn container_length(input: &[u8]) -> Option<usize> {
-    let (mut at, mut depth) = (0, 0_usize);
+    let mut at = 0;
+    let mut depth = 0_usize;
     loop {
         match input.get(at)? {
             b'"' => at += string_length(&input[at..])? - 1,
@@ -194,20 +199,20 @@ pub(crate) fn literal(value: &[u8]) -> Option<Cow<'_, [u8]>> {
     }
 }
 
-/// The content of a string. One with an escape that JSON lacks is taken as it is written.
+/// The content of a string. A string with an invalid escape is returned as it is written.
 fn unquote(string: &[u8]) -> Option<Cow<'_, [u8]>> {
     let content = string.strip_prefix(b"\"")?.strip_suffix(b"\"")?;
     if !content.contains(&b'\\') {
         return Some(Cow::Borrowed(content));
     }
     // Asked for bytes, serde_json lets lone surrogates and invalid UTF-8 through.
-    let unescaped = serde_json::Deserializer::from_slice(string).deserialize_bytes(AsBytes);
+    let unescaped = serde_json::Deserializer::from_slice(string).deserialize_bytes(BytesVisitor);
     Some(unescaped.map_or(Cow::Borrowed(content), Cow::Owned))
 }
 
-struct AsBytes;
+struct BytesVisitor;
 
-impl Visitor<'_> for AsBytes {
+impl Visitor<'_> for BytesVisitor {
     type Value = Vec<u8>;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
