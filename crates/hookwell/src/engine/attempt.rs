@@ -17,7 +17,8 @@ use crate::lock;
 use crate::store::{Ending, EventKey, Lease, Outcome, Report};
 use crate::text::{loggable, truncated};
 
-/// The time that a handler has. Make it just before asking the store for the lease.
+/// How long a lease lasts, and when its handler must stop. Create this just before asking the store
+/// for the lease, so that it never counts from later than the store does.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct LeaseTiming {
     asked_at: Instant,
@@ -26,26 +27,28 @@ pub(crate) struct LeaseTiming {
 
 impl LeaseTiming {
     pub(crate) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
-    /// Half is for the lease to arrive, and half for the report to land.
+    /// How much longer a lease lasts than its handler's time-out. Half allows for the store's reply
+    /// to arrive, and half for the report to be recorded.
     const MARGIN: Duration = Duration::from_secs(5);
 
     pub(crate) fn starting_now(handler_timeout: Duration) -> Self {
         Self { asked_at: Instant::now(), handler_timeout }
     }
 
-    /// Longer than the handler may run, so that nothing needs renewing.
+    /// The length of the lease. It outlasts the handler's time-out, so it never needs renewing.
     pub(crate) fn lease(self) -> Duration {
         self.handler_timeout + Self::MARGIN
     }
 
-    /// When a handler that starts now must stop. A slow store shortens its time, or else it could
-    /// still be running when the event is leased again.
+    /// When a handler that starts now must stop. If the store was slow to grant the lease, the
+    /// handler gets less time, or it could still be running when the job is leased again.
     fn cut_off(self) -> Instant {
         Instant::now().min(self.asked_at + Self::MARGIN / 2) + self.handler_timeout
     }
 }
 
-/// Lives from the lease until the store knows the outcome.
+/// One attempt at a job. It exists from the grant of the lease until the store has recorded the
+/// report, or [`send`](Self::send) has given up.
 pub(crate) struct Attempt {
     engine: Engine,
     lease: Lease,
@@ -53,12 +56,14 @@ pub(crate) struct Attempt {
     _drain_guard: DrainGuard,
 }
 
-/// How many attempts on each job are alive in this process. One is alive until the store has its report.
+/// The number of [`Attempt`]s on each job that exist in this engine.
 #[derive(Default)]
 pub(crate) struct Attempts(Mutex<HashMap<EventKey, usize>>);
 
 impl Attempts {
-    /// After an outage the store may lease such a job again, and its handler must not run twice.
+    /// Whether `job` is still being handled or reported on here. Its lease may have expired during
+    /// an outage, so the store could lease it again. Callers check this so that the handler does
+    /// not run twice.
     pub(crate) fn has(&self, job: EventKey) -> bool {
         lock(&self.0).contains_key(&job)
     }
@@ -74,7 +79,7 @@ impl Attempt {
         Self { engine: engine.clone(), lease, timing, _drain_guard: engine.drain_guard() }
     }
 
-    /// Runs a handler, and says why if it did not get to its end.
+    /// Runs a handler until it returns, panics or times out.
     pub(crate) async fn run<T>(&self, handler: impl Future<Output = T>) -> Result<T, HandlerAbort> {
         let cut_off = self.timing.cut_off();
         if cut_off <= Instant::now() {
@@ -87,7 +92,7 @@ impl Attempt {
         }
     }
 
-    /// The report of this attempt. `abort` is why its handler did not get to its end, if it did not.
+    /// Makes this attempt's report. Pass `abort` if the handler panicked or timed out.
     pub(crate) fn report(&self, outcome: Outcome, abort: Option<&HandlerAbort>) -> Report {
         let mut report = Report::new(self.lease, outcome);
         match abort {
@@ -98,7 +103,7 @@ impl Attempt {
         report
     }
 
-    /// Ends the attempt. The store gets `report` whatever becomes of the result.
+    /// Ends the attempt. `report` is sent to the store even if the returned value is dropped.
     pub(crate) fn end(self, mut report: Report) -> Unrecorded {
         if let Outcome::Retry { error, .. } | Outcome::Dead { error } = &mut report.outcome {
             *error = truncated(error, 2048).to_owned();
@@ -106,12 +111,14 @@ impl Attempt {
         Unrecorded { attempt: Some(self), report, span: Span::current() }
     }
 
+    /// Sends `report` to the store, and retries after an error.
     async fn send(self, report: Report) {
         let mut pause = Duration::from_millis(100);
         while let Err(error) = self.engine.shared.reports.submit(report.clone()).await {
             tracing::warn!(error = &*loggable(&error.to_string()), "could not record an outcome");
-            // Once the lease has expired the job is pending again, much as this report would leave it.
-            // A success must still be recorded, or the job would be handled twice.
+            // Only a success is retried after the lease has expired. The store counts an expired
+            // lease as a failed attempt, which is close to what any other report would record. A
+            // success must still be recorded, or the job would be handled twice.
             if report.outcome != Outcome::Done
                 && self.timing.asked_at.elapsed() > self.timing.lease()
             {
@@ -125,15 +132,16 @@ impl Attempt {
 
 impl Drop for Attempt {
     fn drop(&mut self) {
-        let mut by_event = lock(&self.engine.attempts().0);
-        match by_event.get_mut(&self.lease.key) {
+        let mut by_job = lock(&self.engine.attempts().0);
+        match by_job.get_mut(&self.lease.key) {
             Some(count) if *count > 1 => *count -= 1,
-            _ => drop(by_event.remove(&self.lease.key)),
+            _ => drop(by_job.remove(&self.lease.key)),
         }
     }
 }
 
-/// A report that the store does not have yet. Dropping it sends it in the background.
+/// A report that the store does not have yet. If this is dropped, a background task sends the
+/// report.
 pub(crate) struct Unrecorded {
     /// `None` once the report has been recorded, or handed to a task.
     attempt: Option<Attempt>,
@@ -151,7 +159,7 @@ impl Unrecorded {
         OptionFuture::from(self.spawn()).map(drop)
     }
 
-    /// The store has had the report from another call.
+    /// Discards the report, because a lease call has already carried it to the store.
     pub(crate) fn mark_recorded(mut self) {
         self.attempt = None;
     }
@@ -169,7 +177,7 @@ impl Drop for Unrecorded {
     }
 }
 
-/// Why a handler did not get to its end.
+/// Why a handler was stopped before it returned.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum HandlerAbort {
     #[error("the handler panicked: {0}")]

@@ -13,7 +13,7 @@ use crate::store::{Claim, EventKey, NewEvent, Queue, Report, StoreError, StoreEr
 use crate::{lock, measure};
 
 const MAX_WRITES: usize = 512;
-/// A single larger write goes alone.
+/// The most bytes in one batch. A write that is larger than this forms a batch of its own.
 const MAX_BYTES: usize = 4 << 20;
 
 /// Something that a store takes in batches.
@@ -55,6 +55,7 @@ impl Write for NewEvent {
         for (source, consumer) in queues {
             shared.wakers.wake(&Queue::new(source, consumer));
         }
+        // A guard's event counts as an arrival only on its first lease.
         let arrivals = batch.iter().zip(&claims).filter(|(_, claim)| match claim {
             Claim::Leased(lease) => lease.token == 1,
             claim => **claim == Claim::New,
@@ -90,6 +91,7 @@ impl Write for Report {
 
 type Reply<W> = oneshot::Sender<Result<<W as Write>::Answer, StoreError>>;
 
+/// The writes of one kind that wait for the next batch.
 pub(super) struct Writes<W: Write> {
     waiting: Mutex<VecDeque<(W, Reply<W>)>>,
     /// Roughly the bytes queued since abandoned writes were last swept out.
@@ -104,13 +106,16 @@ impl<W: Write> Default for Writes<W> {
 }
 
 impl<W: Write> Writes<W> {
+    /// Queues `write` at once. The future resolves only after the store has answered the call that
+    /// carried the write, which is what lets a receiver answer 2xx without risk of loss.
     pub(super) fn submit(
         &self,
         write: W,
     ) -> impl Future<Output = Result<W::Answer, StoreError>> + use<W> {
         let (reply, answer) = oneshot::channel();
         let mut waiting = lock(&self.waiting);
-        // While the store hangs, requests time out and their bodies must not pile up here.
+        // While the store hangs, requests time out and abandon their writes. Those writes are
+        // removed here, or their bodies would pile up in memory.
         if self.unswept.fetch_add(1024 + write.bytes(), Relaxed) > MAX_BYTES {
             self.unswept.store(0, Relaxed);
             waiting.retain(|(_, reply)| !reply.is_closed());
@@ -126,12 +131,16 @@ impl<W: Write> Writes<W> {
         }
     }
 
-    /// The next batch. A second write to one key waits for the batch after, so that it meets what
-    /// the first one did.
+    /// Takes the next batch. A batch has at most one write for each key. A second write to a key is
+    /// left for a later batch, so that it sees the result of the first: a repeat is then recognised
+    /// as a repeat.
     fn take(&self) -> (Vec<W>, Vec<Reply<W>>) {
         let mut waiting = lock(&self.waiting);
-        let (mut batch, mut replies, mut later) = (Vec::new(), Vec::new(), Vec::new());
-        let (mut keys, mut bytes) = (HashSet::new(), 0);
+        let mut batch = Vec::new();
+        let mut replies = Vec::new();
+        let mut later = Vec::new();
+        let mut keys = HashSet::new();
+        let mut bytes = 0;
         while batch.len() < MAX_WRITES
             && let Some((write, reply)) = waiting.pop_front()
         {
@@ -150,8 +159,8 @@ impl<W: Write> Writes<W> {
                 later.push((write, reply));
             }
         }
-        for job in later.into_iter().rev() {
-            waiting.push_front(job);
+        for entry in later.into_iter().rev() {
+            waiting.push_front(entry);
         }
         (batch, replies)
     }
@@ -170,7 +179,8 @@ pub(super) async fn commit_forever<W: Write>(shared: Arc<Shared>) {
     }
 }
 
-/// Halves a batch that the store refuses, until the bad write fails alone.
+/// Commits a batch and replies to each write. A batch that the store refuses is halved and tried
+/// again, so that one bad write does not fail the others.
 async fn commit<W: Write>(shared: &Shared, batch: Vec<W>, replies: Vec<Reply<W>>) {
     let mut parts = vec![(batch, replies)];
     while let Some((mut batch, mut replies)) = parts.pop() {

@@ -1,4 +1,5 @@
-//! How much one source may have in flight, and who gives way when that is reached.
+//! How many requests and bytes one source may have in flight, and which upload is evicted when a
+//! limit is reached.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -9,12 +10,12 @@ use crate::lock;
 use crate::store::NewEvent;
 use crate::verify::{Rejection, RejectionKind};
 
-/// With the default limits, the quarter that larger bodies leave is enough for every request to have
-/// one of this size.
+/// Larger bodies may fill only three quarters of the budget. With the default limits, the last
+/// quarter is enough for every request to have a body of this size.
 const SMALL_BODY: usize = 16 << 10;
 
-/// Roughly the memory that an event takes beside its body. In a batch of small events, that is
-/// nearly all of it.
+/// Roughly the memory that an event takes in addition to its body. In a batch of small events, this
+/// overhead is most of the memory used.
 fn overhead(new: &NewEvent) -> usize {
     let payload = new.event.payload();
     let headers =
@@ -57,12 +58,13 @@ struct Usage {
 
 struct SilentUpload {
     bytes: usize,
-    /// Dropping this tells the upload that it has given way.
-    _stays: oneshot::Sender<()>,
+    /// Dropping this sender tells the upload that it has been evicted.
+    _evict_on_drop: oneshot::Sender<()>,
 }
 
 impl Usage {
-    /// Ends an upload. Its share is free at once, and its task drops its buffer when it next runs.
+    /// Evicts a silent upload. Its share is free at once, and its task drops the buffer when it
+    /// next runs.
     fn evict(&mut self, ticket: u64) {
         if let Some(upload) = self.silent.remove(&ticket) {
             self.requests -= 1;
@@ -70,7 +72,8 @@ impl Usage {
         }
     }
 
-    /// Takes `bytes` more, ending the uploads that have been silent longest if that makes them fit.
+    /// Charges `bytes` more. If that would exceed `max`, the uploads that have been silent longest
+    /// are evicted to make room. If evicting them all would not be enough, none is evicted.
     fn take_bytes(&mut self, bytes: usize, max: usize) -> Result<(), Rejection> {
         let mut lacking = self.bytes.saturating_add(bytes).saturating_sub(max);
         let mut candidates = self.silent.iter().filter(|(_, upload)| upload.bytes > 0);
@@ -100,13 +103,13 @@ impl Budget {
     }
 }
 
-/// One request's share, given back on drop.
+/// One request's share of the budget, which is freed on drop.
 pub(crate) struct Charge {
     budget: Budget,
     limits: Limits,
     requests: usize,
     bytes: usize,
-    /// Its place among the silent uploads, while it is one.
+    /// The request's key in `Usage::silent`, while it waits for more of its body.
     ticket: Option<u64>,
 }
 
@@ -126,25 +129,27 @@ impl Charge {
         if bytes > self.bytes { self.add(bytes - self.bytes) } else { Ok(()) }
     }
 
-    /// Adds the overhead of each event of a batch but the first, which has the request's own place.
-    /// The share stops short of the whole budget, so that any batch can pass beside small requests.
+    /// Charges the overhead of each event of a batch except the first, which the limit on requests
+    /// covers. The charge is capped below the whole budget, so that even the largest batch fits
+    /// beside small requests.
     pub(crate) fn add_batch(&mut self, events: &[NewEvent]) -> Result<(), Rejection> {
         let [first, _, ..] = events else { return Ok(()) };
         let wanted = self.bytes.saturating_add(overhead(first).saturating_mul(events.len() - 1));
         self.raise_to(wanted.min(self.limits.bytes_for_large_bodies / 4 * 3))
     }
 
-    /// Waits for more of an unverified body. It fails if another request needs the room meanwhile.
+    /// Awaits `more` of an unverified body. Fails if the upload is evicted meanwhile, because
+    /// another request needs its share.
     pub(crate) async fn or_give_way<T>(
         &mut self,
         more: impl Future<Output = T>,
     ) -> Result<T, Rejection> {
-        let (stays, evicted) = oneshot::channel();
+        let (evict_on_drop, evicted) = oneshot::channel();
         {
             let mut usage = lock(&self.budget.0);
             usage.next_ticket += 1;
             let ticket = *self.ticket.insert(usage.next_ticket);
-            usage.silent.insert(ticket, SilentUpload { bytes: self.bytes, _stays: stays });
+            usage.silent.insert(ticket, SilentUpload { bytes: self.bytes, _evict_on_drop: evict_on_drop });
         }
         let more = tokio::select! {
             biased;
@@ -157,7 +162,8 @@ impl Charge {
         })
     }
 
-    /// Whether the request still has its share.
+    /// Removes the request from the silent uploads. Returns `false` if it had been evicted, in
+    /// which case its share has been freed already.
     fn end_silence(&mut self) -> bool {
         let Some(ticket) = self.ticket.take() else { return true };
         let has_share = lock(&self.budget.0).silent.remove(&ticket).is_some();
@@ -168,8 +174,9 @@ impl Charge {
         has_share
     }
 
-    /// Makes this the share of a delivery that has been answered and is held for the store. That
-    /// takes no request's place, so its `first` event's overhead counts too. It fails if that does not fit.
+    /// Converts this charge for events that are held in memory after their request has ended. They
+    /// no longer count as a request, so the overhead of the `first` event is charged as bytes.
+    /// Fails if those bytes do not fit.
     pub(crate) fn hold(&mut self, first: &NewEvent) -> Result<(), Rejection> {
         let overhead = overhead(first);
         let mut usage = lock(&self.budget.0);

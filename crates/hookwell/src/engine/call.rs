@@ -1,3 +1,5 @@
+//! The time-out and panic handling around calls to the store.
+
 use std::panic::AssertUnwindSafe;
 use std::time::Duration;
 
@@ -5,7 +7,8 @@ use futures_util::FutureExt;
 
 use crate::store::{StoreError, StoreErrorKind};
 
-/// Awaits one call of the store. A hang or a panic becomes an error, so that the calling task goes on.
+/// Awaits one call to the store. A hang or a panic becomes an error, so that the calling task keeps
+/// running.
 pub(crate) async fn call_store<T>(
     call: impl Future<Output = Result<T, StoreError>>,
 ) -> Result<T, StoreError> {

@@ -1,4 +1,5 @@
-//! Gathers what operators are told about an inbox, and writes it to the store once a second.
+//! Gathers the figures behind the console's charts and key use, and writes them to the store once a
+//! second.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -45,7 +46,8 @@ impl Figures {
 pub(super) async fn write_forever(shared: Arc<Shared>) {
     loop {
         shared.figures.filled.notified().await;
-        // First, so that this write does not compete with that of the request that caused it.
+        // Sleep before writing, so that this write does not compete with the insert of the request
+        // that produced the figure.
         sleep(INTERVAL).await;
         write(&shared).await;
     }
@@ -53,12 +55,15 @@ pub(super) async fn write_forever(shared: Arc<Shared>) {
 
 pub(super) async fn write(shared: &Shared) {
     let taken = std::mem::take(&mut *lock(&shared.figures.unwritten));
-    let figures: Vec<_> = taken.iter().map(|(it, &value)| it.to_figure(value)).collect();
+    let figures: Vec<_> = taken.iter().map(|(activity, &value)| activity.to_figure(value)).collect();
     if figures.is_empty() {
         return;
     }
     if let Err(error) = call_store(shared.store.add_figures(&figures)).await {
         tracing::debug!(error = &*loggable(&error.to_string()), "could not record figures");
-        taken.into_iter().for_each(|(activity, value)| shared.figures.add(activity, value));
+        // Put the figures back for the next write.
+        for (activity, value) in taken {
+            shared.figures.add(activity, value);
+        }
     }
 }

@@ -1,3 +1,5 @@
+//! The task that reads each queue's backlog from the store and publishes it as metrics.
+
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,9 +13,11 @@ use crate::{lock, measure};
 const INTERVAL: Duration = Duration::from_secs(10);
 
 pub(super) async fn forever(shared: Arc<Shared>) {
-    // The first count waits until receivers have been made, so that each has its gauges.
+    // The first count is delayed, so that the app has made its receivers and their queues get
+    // gauges.
     let mut pause = Duration::from_secs(1);
-    // A queue that has no counts any more must be seen to fall to zero.
+    // Queues are remembered between rounds. The store returns no counts for an empty queue, and its
+    // gauges must fall to zero instead of keeping their last value.
     let mut known = BTreeSet::new();
     loop {
         sleep(pause).await;
@@ -23,7 +27,8 @@ pub(super) async fn forever(shared: Arc<Shared>) {
             Ok((counts, shared.store.survey().await?))
         });
         let read = read.await;
-        // A large backlog takes long to count, and the store is busy enough with it.
+        // Counting a large backlog is slow and loads the store, so a slow count is repeated less
+        // often.
         pause = (began.elapsed() * 50).clamp(INTERVAL, INTERVAL * 6);
         measure::store_up(read.is_ok());
         let Ok((counts, survey)) = read else { continue };
@@ -32,7 +37,9 @@ pub(super) async fn forever(shared: Arc<Shared>) {
             known.extend(source.routing.names().map(|consumer| Queue::new(name, consumer)));
         }
         let statuses = QueueStatus::all(&counts, &survey, known, shared.clock.now());
-        statuses.values().for_each(measure::backlog);
+        for status in statuses.values() {
+            measure::backlog(status);
+        }
         known = statuses.into_keys().collect();
     }
 }

@@ -1,6 +1,6 @@
 //! Verified events that the store could not take, kept in memory until it can.
 //!
-//! Their senders were answered 503, and some senders never try again.
+//! The sender of such an event was answered 503 or hung up, and some senders never try again.
 
 use std::collections::{HashSet, VecDeque};
 use std::sync::{Arc, Mutex};
@@ -28,7 +28,7 @@ pub(super) struct Held {
 struct Queue {
     /// In the order of arrival.
     events: VecDeque<HeldEvent>,
-    /// Those of `events`, so that a sender's retries take no more room.
+    /// The keys of `events`. A sender's retry of a held event is not held a second time.
     keys: HashSet<EventKey>,
 }
 
@@ -65,7 +65,7 @@ impl Held {
         self.filled.notify_one();
     }
 
-    /// Lets go of the `count` oldest events.
+    /// Removes the `count` oldest events, which frees their share of the budget.
     fn release(&self, count: usize) {
         let Queue { events, keys } = &mut *lock(&self.queue);
         for held in events.drain(..count) {
@@ -75,6 +75,7 @@ impl Held {
     }
 }
 
+/// Stores held events, oldest first. An event stays held until the store takes or refuses it.
 pub(super) async fn store_forever(shared: Arc<Shared>) {
     // While the store is failing, one event is enough to find out when it is back.
     let mut at_once = 1;
@@ -116,7 +117,7 @@ pub(super) async fn store_forever(shared: Arc<Shared>) {
     }
 }
 
-/// With the id, by which an operator can ask the sender for a resend.
+/// Logs a warning with the event's ids, by which an operator can ask the sender for a resend.
 fn log(event: &Event, message: &str) {
     tracing::warn!(
         source = event.source(),
@@ -128,8 +129,8 @@ fn log(event: &Event, message: &str) {
     );
 }
 
-/// The sender's own name for the delivery. Where that is not signed, the event's id is a hash of the
-/// body, which the sender does not know.
+/// The sender's own id for the delivery, if it differs from the event's id. When a sender does not
+/// sign its id, the event's id is a hash of the body, which the sender cannot look up.
 pub(crate) fn delivery_id(event: &Event) -> Option<&str> {
     const ENDINGS: [&str; 5] =
         ["delivery", "delivery-id", "webhook-id", "event-id", "idempotency-token"];

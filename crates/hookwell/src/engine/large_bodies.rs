@@ -6,10 +6,11 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 pub(super) const DEFAULT_BYTES: usize = 64 << 20;
 
-/// The most room that one lease takes before it knows that it needs any. The rest is left for
-/// other workers' leases.
+/// The most bytes that one lease call reserves before it knows whether its jobs have large bodies.
+/// The rest is left for other workers.
 const ROOM_FOR_ONE_LEASE: usize = 16 << 20;
 
+/// The bytes of the limit that are free. Clones share them.
 #[derive(Clone)]
 pub(crate) struct LargeBodies {
     /// One permit for each byte.
@@ -17,11 +18,12 @@ pub(crate) struct LargeBodies {
     limit: usize,
 }
 
-/// A number of bytes out of the limit. They are free again when this is dropped.
+/// Bytes reserved out of the limit. Dropping this frees them.
 #[derive(Default)]
 pub(crate) struct Room {
     permit: Option<OwnedSemaphorePermit>,
-    /// More than the permit's bytes if this is for one body that is larger than the whole limit.
+    /// This exceeds the permit's bytes if the room is for a body that is larger than the whole
+    /// limit.
     bytes: usize,
 }
 
@@ -31,7 +33,8 @@ impl LargeBodies {
         Self { free: Arc::new(Semaphore::new(limit)), limit }
     }
 
-    /// Room for one lease, out of what is free now. Nothing is free while another worker waits.
+    /// Reserves room for one lease call without waiting. The room is empty while another worker is
+    /// in [`wait_for`](Self::wait_for).
     pub(crate) fn take_free(&self) -> Room {
         let bytes = self.free.available_permits().min(ROOM_FOR_ONE_LEASE);
         match self.free.clone().try_acquire_many_owned(bytes as u32) {
@@ -40,7 +43,8 @@ impl LargeBodies {
         }
     }
 
-    /// Waits for room for a body of `bytes`. Workers get it in the order in which they began to wait.
+    /// Waits for room for a body of `bytes`. Workers get it in the order in which they began to
+    /// wait.
     pub(crate) fn wait_for(&self, bytes: usize) -> impl Future<Output = Room> + Send + use<> {
         let permit = self.free.clone().acquire_many_owned(bytes.min(self.limit) as u32);
         async move { Room { permit: permit.await.ok(), bytes } }
@@ -61,11 +65,11 @@ impl Room {
         }
     }
 
-    /// Moves `bytes` of this room, or all that is left, into a new one.
+    /// Moves `bytes` of this room, or all that is left, into a new `Room`.
     pub(crate) fn split_off(&mut self, bytes: usize) -> Self {
         let bytes = bytes.min(self.bytes);
         self.bytes -= bytes;
-        let permit = self.permit.as_mut().and_then(|it| it.split(bytes.min(it.num_permits())));
+        let permit = self.permit.as_mut().and_then(|held| held.split(bytes.min(held.num_permits())));
         Self { permit, bytes }
     }
 }

@@ -1,6 +1,6 @@
 //! What receivers and workers share: the store, and the tasks that write to it and look after it.
 //!
-//! Each part has a file, and those that run in the background have a function that never returns.
+//! Each part has its own file. A background task is a function whose name ends in `forever`.
 
 mod attempt;
 mod batch;
@@ -44,7 +44,8 @@ use crate::activity::{Activity, Tallied};
 use crate::store::{Claim, NewEvent, Report, Retention, Store, StoreError};
 use crate::{Clock, SetupError, Timestamp};
 
-/// The tasks end when the last clone is dropped.
+/// A handle to the store and the background tasks. Clones share everything, and the tasks are
+/// aborted when the last clone is dropped.
 #[derive(Clone)]
 pub(crate) struct Engine {
     shared: Arc<Shared>,
@@ -58,10 +59,11 @@ pub(crate) struct Settings {
     pub(crate) max_large_bodies: usize,
 }
 
-/// [`Engine::drain`] waits while one of these exists.
+/// Marks unfinished work: [`Engine::drain`] waits until every `DrainGuard` has been dropped.
 pub(crate) type DrainGuard = watch::Receiver<()>;
 
-/// What the tasks hold. It is apart from [`Engine`], or they would keep themselves running.
+/// The state that the background tasks use. A task that held an [`Engine`] would keep its own
+/// `JoinSet` alive and never be aborted, so tasks hold only this struct.
 struct Shared {
     store: Box<dyn Store>,
     clock: Box<dyn Clock>,
@@ -146,8 +148,8 @@ impl Engine {
         &self.shared.refusals
     }
 
-    /// Queues the event at once, and resolves when it is durable. Dropping the future withdraws
-    /// the event if its write has not begun.
+    /// Queues the event before the future is first polled, and resolves when the event is durable.
+    /// Dropping the future withdraws the event if its write has not begun.
     pub(crate) fn insert(
         &self,
         event: NewEvent,
@@ -155,7 +157,8 @@ impl Engine {
         self.shared.inserts.submit(event)
     }
 
-    /// Keeps the events of one request until the store takes them, if they fit its budget.
+    /// Keeps one request's events in memory until the store takes them. If they do not fit the
+    /// source's budget, they are dropped with a warning.
     pub(crate) fn hold(&self, events: Vec<NewEvent>, charge: Charge) {
         self.shared.held.hold(events, charge, &self.drain_guard());
     }
@@ -165,12 +168,13 @@ impl Engine {
         self.shared.figures.tally(source, what, 1, self.now());
     }
 
-    /// Records when something last happened.
+    /// Records `time` as the latest time of `activity`, such as the use of a key.
     pub(crate) fn note_time(&self, activity: Activity, time: Timestamp) {
         self.shared.figures.note_time(activity, time);
     }
 
-    /// Runs the task that verifies a source's refusals again, in place of any earlier one.
+    /// Spawns the task that verifies a source's refusals again, and aborts the source's earlier
+    /// task.
     pub(crate) fn replace_recheck(
         &self,
         source: &str,
@@ -202,6 +206,7 @@ impl Engine {
 
     pub(crate) async fn drain(&self) {
         self.shared.drain_guards.closed().await;
+        // Figures only feed the console, so a slow store may delay shutdown by a second at most.
         let _ = tokio::time::timeout(Duration::from_secs(1), figures::write(&self.shared)).await;
     }
 }

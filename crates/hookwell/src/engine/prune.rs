@@ -13,12 +13,14 @@ use crate::store::{Pruning, Retention, StoreError};
 use crate::text::loggable;
 
 pub(super) const INTERVAL: Duration = Duration::from_secs(60);
-/// Small, because intake waits while an embedded store prunes.
+/// The limit for one call to `Store::prune`. It is small because inserts wait while an embedded
+/// store prunes.
 const BATCH: usize = 500;
 
 pub(super) async fn forever(shared: Arc<Shared>) {
     let mut settings = BTreeMap::new();
-    // Leaves out time in which the store was away, since no other process could reach it either.
+    // `uptime` measures how long other processes have had to object to a shorter retention. It
+    // excludes outages of the store, during which they could not object.
     let mut uptime = Duration::ZERO;
     loop {
         let result = round(&shared, &mut settings, uptime).await;
@@ -36,7 +38,7 @@ pub(super) async fn forever(shared: Arc<Shared>) {
 
 async fn round(
     shared: &Shared,
-    settings: &mut BTreeMap<String, Settings>,
+    settings: &mut BTreeMap<String, RetentionState>,
     uptime: Duration,
 ) -> Result<(), StoreError> {
     loop {
@@ -64,7 +66,9 @@ async fn round(
                 settings.record(shared, source, own.unwrap_or_default(), stored, uptime).await?;
             let applied = own.unwrap_or(shared.retention);
             let mut cutoff = retention::cutoff(source, own.is_some(), applied, stored, now);
-            // A refusal that was a repeat when it arrived must still be one when it is admitted.
+            // Keep ids longer by the age of the oldest kept refusal. That refusal may repeat an
+            // event, and if the event's id were pruned first, admitting the refusal would handle
+            // the event again.
             let oldest =
                 refusals.get(source).filter(|it| it.has_requests()).and_then(|it| it.oldest);
             let wait = oldest.map(|oldest| now.since(oldest)).unwrap_or_default();
@@ -75,20 +79,21 @@ async fn round(
         if call_store(shared.store.prune(&pruning)).await? < BATCH {
             return call_store(shared.store.scrub(Duration::ZERO)).await.map(drop);
         }
-        // There is more. Leave the store at least half of its time for real work.
+        // More is left to prune. Sleep for as long as this pass took, so that pruning uses at most
+        // half of the store's time.
         sleep(began.elapsed()).await;
     }
 }
 
 /// What this process knows of one source's stored [`Retention`].
 #[derive(Clone, Copy, Default)]
-struct Settings {
+struct RetentionState {
     ids: Setting,
     bodies: Setting,
     window: Setting,
 }
 
-impl Settings {
+impl RetentionState {
     /// Brings the store into line with `own`, and returns the stored retention to prune by.
     async fn record(
         &mut self,
@@ -98,7 +103,7 @@ impl Settings {
         stored: Retention,
         uptime: Duration,
     ) -> Result<Retention, StoreError> {
-        // A copy, so that a write that fails is tried again.
+        // Work on a copy. If the write fails, `self` is unchanged and the next round writes again.
         let mut next = *self;
         let write = Retention {
             ids: next.ids.step(own.ids, stored.ids, uptime),

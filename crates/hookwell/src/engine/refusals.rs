@@ -1,4 +1,4 @@
-//! Refusals on their way into the store, and the count of those that it has.
+//! Queues refusals for the store, and counts the refusals that the store has.
 //!
 //! Anyone can cause a refusal. So no request waits for these writes, each source may make only a
 //! few a second, and what does not fit its queue is dropped.
@@ -23,8 +23,8 @@ use crate::text::loggable;
 const QUEUED_REQUESTS: usize = 2_000;
 const QUEUED_BYTES: usize = 16 << 20;
 
-/// A request that fails its credentials is queued only below this, so that strangers cannot crowd out
-/// the requests that signed in.
+/// A refusal whose request is not kept, such as one that failed its credentials, is queued only
+/// while fewer than this many wait. Strangers then cannot crowd out requests that signed in.
 const QUEUED_BEFORE_UNREAD: usize = 500;
 
 /// The most that is written for one source in a second.
@@ -53,7 +53,8 @@ struct Queue {
     bytes: usize,
     limits: RefusalLimits,
     next_write: Option<Instant>,
-    /// Given up when a write fails, so that junk does not keep a process from stopping.
+    /// Held while refusals wait. It is dropped when a write fails, so that junk requests cannot
+    /// keep a process from stopping while the store is down.
     drain_guard: Option<DrainGuard>,
     has_failed: bool,
     next_warning: Option<Instant>,
@@ -70,7 +71,8 @@ impl Refusals {
         }
     }
 
-    /// Queues a refusal if there is room. `request` is called only then, since it copies the body.
+    /// Queues a refusal if there is room. `request` copies the body, so it is called only if there
+    /// is room, and outside the lock.
     pub(crate) fn keep(
         &self,
         mut refusal: Refusal,
@@ -80,13 +82,14 @@ impl Refusals {
     ) {
         let source = refusal.source.clone();
         let has_room =
-            lock(&self.queues).get(&source).is_none_or(|it| it.has_room(&refusal, body_bytes));
+            lock(&self.queues).get(&source).is_none_or(|queue| queue.has_room(&refusal, body_bytes));
         let request = has_room.then(request);
         refusal.facts.request_bytes = request.as_ref().map_or(0, Bytes::len);
 
         let mut queues = lock(&self.queues);
         let queue = queues.entry(source.clone()).or_default();
-        // One that is over the limit would push out all the others, and then itself.
+        // A refusal that alone exceeds `limits.bytes` is dropped here. In the store it would push
+        // out every other refusal, and then be dropped too.
         let Some(request) = request.filter(|_| refusal.size() <= limits.bytes) else {
             return queue.note_loss(&source, RefusalOutcome::Dropped, 1);
         };
@@ -101,7 +104,8 @@ impl Refusals {
         }
     }
 
-    /// The counts of the store's refusals. They are read every few seconds while anyone watches.
+    /// Subscribes to the counts of the store's refusals. They are read every few seconds while
+    /// there is a subscriber.
     pub(crate) fn watch_counts(&self) -> watch::Receiver<CountsBySource> {
         let counts = self.counts.subscribe();
         self.count_soon.notify_one();
@@ -202,7 +206,7 @@ fn log_failure(source: &str, error: &StoreError) {
     tracing::warn!(source, error = &*loggable(&error.to_string()), "could not keep refusals");
 }
 
-/// One call serves every receiver of the process.
+/// Counts the store's refusals, in one call for all of the engine's receivers.
 pub(super) async fn count_forever(shared: Arc<Shared>) {
     let Refusals { counts, count_soon, .. } = &shared.refusals;
     loop {
@@ -211,10 +215,11 @@ pub(super) async fn count_forever(shared: Arc<Shared>) {
             continue;
         }
         let began = Instant::now();
-        // The gauges report a store that is down.
+        // An error is ignored, because the `gauges` task reports a store that is down.
         if let Ok(counted) = call_store(shared.store.refusals().count_refusals()).await {
             counts.send_replace(counted);
-            // Under a flood, each write would ask for a count of a full table.
+            // Every write asks for a new count. Without this pause, a flood would have the store
+            // count a full table after each write.
             sleep((began.elapsed() * 100).min(COUNT_INTERVAL)).await;
         }
     }

@@ -6,31 +6,39 @@ use super::prune::INTERVAL;
 use crate::Timestamp;
 use crate::store::{ClockWatch, Cutoff, Retention};
 
-pub(super) const DEFAULT_IDS: Duration = Duration::from_secs(35 * 24 * 3600);
+pub(crate) const DEFAULT_IDS: Duration = Duration::from_secs(35 * 24 * 3600);
 const DEFAULT_BODIES: Duration = Duration::from_secs(7 * 24 * 3600);
 
-/// An inbox reads the store's clock every minute, so a larger step is a jump or a time of no inbox.
+/// A running engine reads the store's clock every minute. A larger step than this means that the
+/// clock jumped, or that no engine was running.
 const LARGEST_STEP: Duration = Duration::from_secs(3 * 60);
-/// A jump is believed once the clock has stayed with it for this long.
+/// A jump of the clock is trusted once the clock has stayed on the new time for this long.
 const PROBATION: Duration = Duration::from_secs(3600);
 
-/// Every running process has a round in this time, with one to spare.
+/// How long other processes get to object to a shorter setting. It is two pruning intervals, so
+/// every running process has a round within it.
 const TIME_TO_OBJECT: Duration = INTERVAL.saturating_mul(2);
 
 /// One process's view of one stored length of time, such as a source's `keep_ids`.
 ///
-/// The store does not know which processes are running. So each one raises the stored value to its
-/// own in every round, and one that starts with a shorter value first asks whether any objects: it
-/// lowers the stored value by under a second, and goes on only if that stands. Lowering it all the
-/// way at once would let a third process that starts just then prune by the short value.
+/// The store does not know which processes are running, so they agree on the value like this:
+///
+/// - In every round, each process raises the stored value to its own.
+/// - A process that starts with a shorter value lowers the stored value by under a second. This is
+///   its "question": a running process that needs the longer value objects by raising it again.
+/// - If the question is still stored after `TIME_TO_OBJECT`, the process stores its own value.
+///
+/// Lowering the value all the way at once would let a third process that starts just then prune by
+/// the short value.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Setting {
     has_started: bool,
-    /// The slightly lower value that this process stored, and when.
+    /// The slightly lower value that this process stored as its question, and the uptime at which
+    /// it did so.
     asked: Option<(Duration, Duration)>,
     in_force: Option<Duration>,
     last_seen: Option<Duration>,
-    /// When the stored value last fell.
+    /// The uptime at which the stored value last fell.
     fell_at: Duration,
 }
 
@@ -44,7 +52,8 @@ impl Setting {
     ) -> Option<Duration> {
         let write = own.and_then(|own| self.next_write(own, stored, uptime));
         let current = write.or(stored);
-        // After a fall, a process whose setting lies between the two values has yet to raise it.
+        // A lower value comes into force only after `TIME_TO_OBJECT`. A process whose own setting
+        // lies between the old and the new value needs that time to raise the stored value.
         self.in_force = self.in_force.max(stored);
         if current < std::mem::replace(&mut self.last_seen, current).max(stored) {
             self.fell_at = uptime;
@@ -55,7 +64,7 @@ impl Setting {
         write
     }
 
-    /// The stored value, or the one before it if it has just been lowered.
+    /// The value to prune by: the stored value, or the previous value if it has just been lowered.
     pub(super) fn in_force(&self) -> Option<Duration> {
         self.in_force
     }
@@ -110,14 +119,16 @@ pub(super) fn cutoff(
     Cutoff::new(source, now - ids.max(replayable_for), now - bodies)
 }
 
-/// Takes a new reading of the store's clock into account.
+/// Updates `watch` with a new reading of the store's clock. Pruning goes by the trusted time, so a
+/// clock that briefly jumps ahead cannot prune ids early and let repeats be handled again.
 pub(super) fn observe(watch: ClockWatch, now: Timestamp) -> ClockWatch {
     let is_near = |time: Timestamp| now.since(time).max(time.since(now)) <= LARGEST_STEP;
     if is_near(watch.trusted) {
         return ClockWatch::new(now, None);
     }
     match watch.doubted {
-        // The last reading is believed and not this one, which could be a second jump.
+        // Probation is over. Trust the previous reading and judge `now` against it, because `now`
+        // could be a second jump.
         Some((first, last)) if now >= last && now.since(first) >= PROBATION => {
             observe(ClockWatch::new(last, None), now)
         }

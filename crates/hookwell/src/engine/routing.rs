@@ -11,9 +11,9 @@ pub(crate) type Reader = Arc<dyn Fn(&Event) -> Option<String> + Send + Sync>;
 
 #[derive(Clone, Default)]
 pub(crate) struct Routing {
-    /// Each one's name, and the patterns of the types that it takes.
+    /// Each consumer's name, and the patterns of the event types that it takes.
     consumers: Vec<(String, Vec<String>)>,
-    /// These replace what the verifier found.
+    /// If set, `subject` and `account` replace the values that the verifier found.
     pub(crate) subject: Option<Reader>,
     pub(crate) account: Option<Reader>,
 }
@@ -45,6 +45,7 @@ impl Routing {
         !self.consumers.is_empty()
     }
 
+    /// The consumers' names, or only `""` if the source names no consumer.
     pub(super) fn names(&self) -> impl Iterator<Item = &str> {
         let named = self.consumers.iter().map(|(name, _)| name.as_str());
         named.chain(self.consumers.is_empty().then_some(""))
@@ -52,7 +53,8 @@ impl Routing {
 
     pub(crate) fn apply(&self, mut event: Event) -> NewEvent {
         if self.subject.is_some() || self.account.is_some() {
-            let (mut envelope, mut payload) = (event.envelope().clone(), event.payload().clone());
+            let mut envelope = event.envelope().clone();
+            let mut payload = event.payload().clone();
             if let Some(subject) = &self.subject {
                 payload.subject = read(subject, &event);
             }
@@ -62,6 +64,7 @@ impl Routing {
             event = Event::from_parts(envelope, payload);
         }
         let mut new = NewEvent::new(event);
+        // A test event starts with no consumers, and must not be given any.
         if self.has_consumers() && !new.consumers.is_empty() {
             let fits = |pattern: &String| specificity(pattern, new.event.event_type()).is_some();
             let takers = self.consumers.iter().filter(|(_, types)| types.iter().any(fits));
@@ -71,7 +74,8 @@ impl Routing {
     }
 }
 
-/// A panic must not cost the event, whose sender may never try again.
+/// Calls the app's `reader`. A panic is caught and the event is stored without the value, because
+/// the sender may never send the event again.
 fn read(reader: &Reader, event: &Event) -> Option<String> {
     let text = catch_unwind(AssertUnwindSafe(|| reader(event))).unwrap_or_else(|_| {
         tracing::error!(

@@ -12,7 +12,7 @@ use super::key_set::KeySet;
 use super::routing::Routing;
 use crate::lock;
 
-/// A receiver's keys, or `None` until it has looked at them.
+/// A receiver's keys, or `None` until the receiver first reads them from its verifier.
 type SharedKeys = Arc<Mutex<Option<KeySet>>>;
 
 #[derive(Default)]
@@ -27,11 +27,11 @@ pub(super) struct Source {
     budget: Budget,
     /// The longest window that a receiver of the source has.
     pub(super) window: Option<Duration>,
-    /// That of the receiver that was set up last, for imports to follow.
+    /// The routing of the receiver that was set up last. Imported events follow it.
     pub(super) routing: Routing,
     /// The task in which the receiver that was started last verifies refusals again.
     recheck: Option<AbortHandle>,
-    /// That receiver's keys.
+    /// The keys of the receiver that owns `recheck`.
     keys: SharedKeys,
 }
 
@@ -56,8 +56,9 @@ impl Sources {
         self.change(source, |known| known.routing = routing);
     }
 
-    /// Starts a new receiver's `keys` as a copy of those of the receiver before it. Otherwise a reload
-    /// would make a leaked key look as if it had just been added, and admit what it signed.
+    /// Initialises a new receiver's `keys` from the source's previous receiver, so that each key
+    /// keeps the time at which it was first loaded. Otherwise a reload would make a leaked key look
+    /// newly added, and the refusals that it signed would be admitted.
     pub(crate) fn inherit_keys(&self, source: &str, keys: &SharedKeys) {
         self.change(source, |known| {
             let earlier = lock(&known.keys).clone();
@@ -66,8 +67,9 @@ impl Sources {
         });
     }
 
-    /// Stops the source's earlier task that verifies refusals again. Its receiver may have a key that
-    /// was removed since, and would admit what the new receiver refuses.
+    /// Records `task` as the source's recheck task, and aborts the earlier task. The earlier
+    /// receiver may have a key that was removed since, and would admit what the new receiver
+    /// refuses.
     pub(super) fn replace_recheck(&self, source: &str, task: AbortHandle) {
         if let Some(earlier) = self.change(source, |known| known.recheck.replace(task)) {
             earlier.abort();

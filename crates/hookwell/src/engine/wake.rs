@@ -25,7 +25,7 @@ pub(super) struct Wakers {
     polls: watch::Sender<Polls>,
 }
 
-/// A worker's mailbox, and that worker's number for the queue.
+/// A worker's mailbox, and the index by which that worker knows the queue.
 type Listener = (Arc<Mailbox>, usize);
 
 #[derive(Clone, Copy, Default)]
@@ -49,7 +49,7 @@ pub(crate) struct Subscription {
 }
 
 impl Subscription {
-    /// The subscription names each queue by its index in `queues`.
+    /// Subscribes to `queues`. [`take_woken`](Self::take_woken) returns indexes into `queues`.
     pub(crate) fn new(engine: &Engine, queues: impl IntoIterator<Item = Queue>) -> Self {
         let wakers = &engine.shared.wakers;
         let mailbox = Arc::<Mailbox>::default();
@@ -124,8 +124,11 @@ pub(super) async fn poll_forever(shared: Arc<Shared>) {
                 if is_heartbeat {
                     next_heartbeat = Instant::now() + QueueStatus::HEARTBEAT;
                 }
-                let busy = queues.iter().zip(has_work).filter(|&(_, has_work)| has_work);
-                busy.for_each(|(queue, _)| wakers.wake(queue));
+                for (queue, has_work) in queues.iter().zip(has_work) {
+                    if has_work {
+                        wakers.wake(queue);
+                    }
+                }
             }
             Err(error) => {
                 tracing::warn!(

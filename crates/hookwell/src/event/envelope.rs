@@ -4,33 +4,35 @@ use crate::named::named;
 
 /// The facts about an event that outlive its body.
 ///
-/// The tenant, account, id and type are the sender's text: of any length, and NUL may be among them.
+/// The tenant, account, id and type are the sender's text. They may have any length and may contain
+/// NUL.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
 #[non_exhaustive]
 pub struct Envelope {
     /// The name of the receiver.
     pub source: String,
-    /// The tenant whose key verified it.
+    /// The tenant whose key verified the event.
     pub tenant: Option<String>,
-    /// Whose event it is at the sender. It is no part of the event's identity.
+    /// The account at the sender that the event belongs to. It is not part of the event's identity.
     pub account: Option<String>,
     /// Unique within the source and tenant.
     pub id: String,
     /// What handlers are routed on.
     #[serde(rename = "type")]
     pub event_type: String,
-    /// When the sender says that it happened.
+    /// When the event happened, according to the sender.
     pub occurred_at: Option<Timestamp>,
     /// When the first copy arrived. A store may cut it to microseconds.
     pub received_at: Timestamp,
-    /// The fingerprint of the key that verified it, so that a leak can be audited.
+    /// The fingerprint of the key that verified the event, so that a leak can be audited.
     pub verified_by: Option<String>,
-    /// How it came to be here.
+    /// How the event came to be in the inbox.
     pub origin: Origin,
 }
 
 impl Envelope {
-    /// The envelope of a delivered event with no tenant, account, time or key. Set those afterwards.
+    /// The envelope of a delivered event. Set `tenant`, `account`, `occurred_at` and `verified_by`
+    /// afterwards, if the event has them.
     pub fn new(
         source: impl Into<String>,
         id: impl Into<String>,

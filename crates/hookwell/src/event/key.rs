@@ -4,13 +4,14 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::verify::hash_parts;
 
-/// A hash of source, tenant and id, so that no id is too long or too odd to index. Each of an
-/// event's jobs has [one of its own](Self::for_job).
+/// What identifies an event in a store: a hash of its source, tenant and id. An id of any length or
+/// content can therefore be indexed. Each of an event's jobs has [its own key](Self::for_job).
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct EventKey([u8; 16]);
 
 impl EventKey {
-    /// The key of this event. It never changes between releases.
+    /// The key of the event with this source, tenant and id. It never changes between releases, so
+    /// a repeat is still recognised after an upgrade.
     pub fn new(source: &str, tenant: Option<&str>, id: &str) -> Self {
         let hash = match tenant {
             Some(tenant) => hash_parts(&[source, tenant, id].map(str::as_bytes)),
@@ -19,7 +20,8 @@ impl EventKey {
         Self(std::array::from_fn(|index| hash[index]))
     }
 
-    /// The key of a test with the same source, tenant and id: this one with its halves swapped.
+    /// The key of a test event with the same source, tenant and id: this key with its halves
+    /// swapped.
     ///
     /// Some senders mark a test only in a header that they do not sign. With one key for both, a
     /// captured request that is relabelled as a test would make the real event a repeat.
@@ -29,7 +31,7 @@ impl EventKey {
         self
     }
 
-    /// The key of the event's job with this number. The first job, number 0, has the event's own.
+    /// The key of the event's job with this number. The first job, number 0, has the event's key.
     #[must_use]
     pub fn for_job(mut self, number: u8) -> Self {
         self.0[15] ^= number;

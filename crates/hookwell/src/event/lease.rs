@@ -7,35 +7,36 @@ use crate::named::named;
 pub struct Lease {
     /// The job.
     pub key: EventKey,
-    /// Its [position](crate::store::Job::position), which tells it from a later job with its key.
+    /// The job's [position](crate::store::Job::position), which distinguishes it from a later job
+    /// with the same key.
     pub position: u64,
-    /// Tells this lease from every other on the same job, even once attempts are reset.
+    /// Distinguishes this lease from every other lease on the job, even after attempts are reset.
     pub token: u32,
     /// Which attempt this is, from 1.
     pub attempt: u32,
-    /// What set it off.
+    /// What caused this attempt.
     pub cause: Cause,
     /// How often an operator has retried the job after it had finished.
     pub reruns: u32,
 }
 
 impl Lease {
-    /// The lease of a job's first attempt. For a later one, set the other fields afterwards.
+    /// The lease of a job's first attempt. For a later attempt, set the other fields afterwards.
     pub fn first(key: EventKey, position: u64) -> Self {
         Self { key, position, token: 1, attempt: 1, cause: Cause::Arrival, reruns: 0 }
     }
 }
 
 named! {
-    /// What set an attempt off.
+    /// What caused an attempt.
     Cause {
         /// The event arrived.
         Arrival => "arrival",
-        /// The attempt before it failed, was snoozed or never reported back.
+        /// The previous attempt failed, was snoozed or never reported back.
         Retry => "retry",
         /// The sender sent the event again.
         Resend => "resend",
-        /// An operator asked for it.
+        /// An operator asked for the attempt.
         Operator => "operator",
     }
 }

@@ -24,7 +24,9 @@ use crate::verify::{hash_parts, json};
 /// The stored header that marks a simulated event.
 pub(crate) const SIMULATED: HeaderName = HeaderName::from_static("hookwell-simulated");
 
-/// A verified event, as a handler gets it. Clones share the body.
+/// A verified event, as a handler gets it.
+///
+/// An event is immutable. Clones share the envelope, the headers and the body, so cloning is cheap.
 #[derive(Clone)]
 pub struct Event {
     stored: Arc<Stored>,
@@ -49,8 +51,8 @@ impl Event {
         self.envelope().tenant.as_deref()
     }
 
-    /// Whose event it is at the sender, such as a Shopify shop. It may come from a header that is
-    /// not signed, so use it for routing and not as proof.
+    /// The account at the sender that the event belongs to, such as a Shopify shop. It may come
+    /// from a header that is not signed, so use it for routing and not as proof.
     pub fn account(&self) -> Option<&str> {
         self.envelope().account.as_deref()
     }
@@ -65,8 +67,8 @@ impl Event {
         self.consumer.as_deref()
     }
 
-    /// Whether the sender says that it made the event up, as Paddle's simulator does. A forward then
-    /// has the header `hookwell-simulated: true`.
+    /// Whether the sender says that it made the event up, as Paddle's simulator does. A forward
+    /// then has the header `hookwell-simulated: true`.
     pub fn is_simulated(&self) -> bool {
         self.headers().contains_key(SIMULATED)
     }
@@ -83,7 +85,7 @@ impl Event {
 
     /// When it happened, with all the precision that the sender gave.
     ///
-    /// Events arrive in no particular order. This is what tells the newer of two apart.
+    /// Events arrive in no particular order. Compare this time to find the newer of two events.
     pub fn occurred_at(&self) -> Option<Timestamp> {
         self.envelope().occurred_at
     }
@@ -103,7 +105,7 @@ impl Event {
         self.lease.map_or(1, |lease| lease.attempt)
     }
 
-    /// What set this attempt off.
+    /// What caused this attempt.
     pub fn cause(&self) -> Cause {
         self.lease.map_or(Cause::Arrival, |lease| lease.cause)
     }
@@ -113,8 +115,9 @@ impl Event {
         self.lease.map_or(0, |lease| lease.reruns)
     }
 
-    /// 32 hex digits that are the same on every attempt of this consumer at this event, and on no
-    /// other. Write it to a unique column with the handler's work, or give it to an API.
+    /// 32 hex digits that are the same on every attempt of this consumer at this event, and differ
+    /// for any other consumer or event. Write the key to a unique column with the handler's work,
+    /// or give it to an API.
     pub fn idempotency_key(&self) -> String {
         let key = *self.key().as_bytes();
         match self.consumer() {
@@ -158,12 +161,12 @@ impl Event {
         self.stored.key
     }
 
-    /// What a store keeps for as long as it keeps the id.
+    /// The part of the event that a store keeps for as long as it keeps the id.
     pub fn envelope(&self) -> &Envelope {
         &self.stored.envelope
     }
 
-    /// What a store drops first.
+    /// The part of the event that a store drops first, when the body's retention ends.
     pub fn payload(&self) -> &Payload {
         &self.stored.payload
     }

@@ -29,7 +29,8 @@ impl Payload {
         pieces.collect::<Vec<&[u8]>>().concat()
     }
 
-    /// A payload from its stored [`header_lines`](Self::header_lines) and body, with no query or subject.
+    /// A payload from its stored [`header_lines`](Self::header_lines) and body, with no query or
+    /// subject.
     pub fn from_stored(header_lines: &[u8], body: impl Into<Bytes>) -> Self {
         let header = |line: &[u8]| {
             let mut halves = line.splitn(2, |&byte| byte == b':');
@@ -52,13 +53,15 @@ impl Payload {
         Self { subject, ..self }
     }
 
-    /// A copy with headers of its own. Those of a request keep its connection's whole buffer alive.
+    /// A copy whose headers have their own allocation. A request's headers point into the
+    /// connection's read buffer, so holding them would keep that whole buffer alive.
     pub(crate) fn detached(&self) -> Self {
         Self { headers: Self::from_stored(&self.header_lines(), "").headers, ..self.clone() }
     }
 }
 
-/// As `headers`, and `body` or, if that is not UTF-8, `body_base64`. A [`Record`](crate::store::Record) has the rest.
+/// Serializes `headers`, and `body` or, if the body is not UTF-8, `body_base64`. A
+/// [`Record`](crate::store::Record) serializes the other fields.
 impl Serialize for Payload {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut map = serializer.serialize_map(None)?;
@@ -73,7 +76,7 @@ pub(crate) fn serialize_content<M: SerializeMap>(
     body: &[u8],
 ) -> Result<(), M::Error> {
     let texts =
-        headers.iter().map(|(name, it)| (name.as_str(), String::from_utf8_lossy(it.as_bytes())));
+        headers.iter().map(|(name, value)| (name.as_str(), String::from_utf8_lossy(value.as_bytes())));
     map.serialize_entry("headers", &texts.collect::<BTreeMap<_, _>>())?;
     match str::from_utf8(body) {
         Ok(text) => map.serialize_entry("body", text),

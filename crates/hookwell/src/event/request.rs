@@ -18,7 +18,8 @@ impl Event {
     /// all but printable ASCII are percent-encoded. A value that would pass 1024 bytes becomes
     /// `sha256:` and its hash, because servers refuse long headers.
     ///
-    /// The event's [query](Self::query) is added to that of `uri`, but for names that `uri` has.
+    /// The event's [query](Self::query) is added to the query of `uri`, except for fields whose
+    /// names `uri` already has.
     pub fn to_request(&self, uri: Uri) -> Request<Bytes> {
         let mut headers = self.headers().clone();
         headers.insert(CONTENT_LENGTH, self.body().len().into());
@@ -34,6 +35,7 @@ impl Event {
             ("hookwell-id", Some(self.id())),
             ("hookwell-type", Some(self.event_type())),
         ] {
+            // Removed even if the event has no value, so that a kept header cannot pose as ours.
             headers.remove(name);
             if let Some(value) = text.and_then(header_value) {
                 headers.insert(name, value);

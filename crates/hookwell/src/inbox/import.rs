@@ -1,3 +1,5 @@
+//! Events that the app fetched itself, which are stored without a delivery.
+
 use bytes::Bytes;
 
 use crate::description::{Scheme, View};
@@ -7,8 +9,10 @@ use crate::{Event, SetupError, Timestamp};
 
 /// An event that the app fetched from a sender's API, because the sender gave up on delivering it.
 ///
-/// It has the id that its delivery has, so whichever comes second is a repeat. No signature is
-/// checked: import only what you fetched yourself.
+/// An import has the same id as the event's delivery, so whichever of the two arrives second is a
+/// repeat. No signature is checked: import only what you fetched yourself.
+///
+/// Clones share the body's bytes. A builder method changes only the clone that it is called on.
 ///
 /// ```
 /// # async fn backfill(inbox: hookwell::Inbox, fetched: Vec<String>) -> Result<(), Box<dyn std::error::Error>> {
@@ -51,9 +55,11 @@ impl Import {
     }
 
     /// An event whose id, type, time, subject and account are read from its body as a delivery's
-    /// would be. It fails if the body has no id. A test event is stored as a test, and never handled.
+    /// would be. It fails if the body has no id. A test event is stored as a test, and never
+    /// handled.
     pub fn from_body(scheme: &Scheme, body: impl Into<Bytes>) -> Result<Self, SetupError> {
-        let (headers, body) = (http::HeaderMap::new(), body.into());
+        let headers = http::HeaderMap::new();
+        let body: Bytes = body.into();
         let event =
             scheme.describe(&scheme.view(View::new(&headers, None, &body), &[]), body.clone());
         let origin = if event.is_test { Origin::Test } else { Origin::Imported };
@@ -94,10 +100,11 @@ impl Import {
         names: impl IntoIterator<Item: Into<String>>,
     ) -> Result<Self, SetupError> {
         self.consumers = names.into_iter().map(Into::into).collect();
+        // This routing is used only to validate the names as a receiver would.
         let mut checked = Routing::default();
-        self.consumers
-            .iter()
-            .try_for_each(|name| checked.add_consumer(name.clone(), vec!["*".into()]))?;
+        for name in &self.consumers {
+            checked.add_consumer(name.clone(), vec!["*".into()])?;
+        }
         Ok(self)
     }
 

@@ -15,9 +15,9 @@ use crate::{Clock, Receiver, Tenants, Worker};
 /// A store, shared by the [receivers](Inbox::receiver) that fill it and the
 /// [workers](Inbox::worker) that empty it.
 ///
-/// Make one per process and clone it. Clones share everything. Requests that arrive together are
-/// committed in one write, and old events are pruned, by tasks that run until the last clone,
-/// receiver and worker is dropped.
+/// Make one inbox per process and clone it. Clones share everything: the store, the settings and
+/// the background tasks. The tasks commit requests that arrive together in one write, and prune old
+/// events. They run until the last clone, receiver and worker is dropped.
 #[derive(Clone)]
 pub struct Inbox(Engine);
 
@@ -62,7 +62,8 @@ impl Inbox {
 
     /// Stores an event for workers to handle, marked as [imported](crate::store::Origin::Imported).
     ///
-    /// Returns `false` if the inbox has it already. Like a resend, it revives a dead event.
+    /// Returns `false` if the inbox already has the event. Like a resend, an import revives a dead
+    /// event.
     ///
     /// If this inbox has a receiver of the source, the event gets that receiver's consumers, and
     /// its functions for the subject and the account apply.
@@ -77,12 +78,13 @@ impl Inbox {
         self.0.store()
     }
 
-    /// Waits until no handler is running here, the store knows how each one ended, and it has every
-    /// event that was held in memory while it was away. Refusals are written too, if the store is up.
+    /// Waits until no handler of this inbox is running, the store has recorded each outcome, and
+    /// the store has every event that was held in memory during an outage. Queued refusals are
+    /// written too, if the store is up.
     ///
-    /// A guarded handler runs on after its sender hangs up, so a server that has closed its
-    /// connections may still have some. Call this before the process exits, under a time-out: while
-    /// the store is down, it keeps waiting.
+    /// A guarded handler keeps running after its sender hangs up, so handlers may still be running
+    /// when a server has closed its connections. Call this before the process exits. Use a
+    /// time-out, because this keeps waiting while the store is down.
     pub async fn drain(&self) {
         self.0.drain().await;
     }
@@ -106,14 +108,14 @@ impl InboxBuilder {
     ///
     /// Default: 35 days, which covers Lobyco's 45 hours of retries and a resend 30 days later.
     ///
-    /// Retention belongs to a source. This is recorded in the store for each source that this inbox
-    /// has a receiver or a worker for. While this inbox runs, no other process prunes those sources
-    /// sooner. It replaces a longer recorded setting after about four minutes, unless a running
-    /// process has that one. The default is not recorded: a process that is left on it neither
-    /// shortens this setting nor lengthens it.
+    /// Retention belongs to a source. This setting is recorded in the store for each source that
+    /// this inbox has a receiver or a worker for. While this inbox runs, no other process prunes
+    /// those sources sooner. The setting replaces a longer recorded setting after about four
+    /// minutes, unless a running process still has the longer setting. The default is not recorded,
+    /// so a process that uses the default neither shortens nor lengthens a recorded setting.
     ///
-    /// It must not be less than a sender's window: that is an error in the log, and ids are kept for
-    /// twice the window all the same.
+    /// `duration` must not be less than a sender's window. If it is, an error is logged, and ids
+    /// are still kept for twice the window.
     pub fn keep_ids(mut self, duration: Duration) -> Self {
         self.0.retention.ids = Some(bounded(duration));
         self
@@ -121,7 +123,8 @@ impl InboxBuilder {
 
     /// How long the body of a done or ignored event is kept. Default: 7 days.
     ///
-    /// Unfinished and dead events are never pruned. It is recorded like [`keep_ids`](Self::keep_ids).
+    /// Unfinished and dead events are never pruned. This setting is recorded in the store like
+    /// [`keep_ids`](Self::keep_ids).
     pub fn keep_bodies(mut self, duration: Duration) -> Self {
         self.0.retention.bodies = Some(bounded(duration));
         self
@@ -137,7 +140,7 @@ impl InboxBuilder {
         self
     }
 
-    /// The clock that signatures and tokens are checked against. A store has its own.
+    /// The clock that signatures and tokens are checked against. The store uses its own clock.
     pub fn clock(mut self, clock: impl Clock) -> Self {
         self.0.clock = Box::new(clock);
         self

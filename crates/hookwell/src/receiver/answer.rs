@@ -1,7 +1,7 @@
 //! The status table.
 //!
-//! No answer has a `Retry-After`. A sender that obeys one uses it in place of its own waits, which
-//! grow to many hours, so any value would use up its attempts sooner.
+//! No answer has a `Retry-After`. A sender that obeys the header uses it in place of its own
+//! delays, which grow to many hours, so any value would use up the sender's attempts sooner.
 
 use bytes::Bytes;
 use http::header::{ALLOW, HeaderValue, WWW_AUTHENTICATE};
@@ -30,7 +30,7 @@ impl From<Rejection> for Answer {
 }
 
 impl Answer {
-    /// Names the event in the log, if this answer refuses it.
+    /// If this answer is a refusal, adds the event's tenant and id to what will be logged.
     pub(super) fn about(mut self, event: Option<&Event>) -> Self {
         if let (Self::Refuse(_, claims), Some(event)) = (&mut self, event) {
             claims.tenant = event.tenant().map(str::to_owned);
@@ -77,14 +77,17 @@ impl Receiver {
                     "refused a request",
                 );
                 let mut response = refusal(status);
-                for challenge in rejection.challenges.into_iter().filter(|_| !deferred) {
-                    response.headers_mut().append(WWW_AUTHENTICATE, challenge);
+                if !deferred {
+                    for challenge in rejection.challenges {
+                        response.headers_mut().append(WWW_AUTHENTICATE, challenge);
+                    }
                 }
                 response
             }
         }
     }
 
+    /// Whether a 401 is replaced by 503, because of [`Receiver::defer_refusals_until`].
     fn defers(&self, rejection: &Rejection) -> bool {
         // Twilio sends its password only after a challenge, and does not try a 503 again.
         if !self.0.profile.retries && !rejection.challenges.is_empty() {
@@ -111,7 +114,8 @@ impl Receiver {
     }
 }
 
-/// A response that says no more than its status. Xero wants even a 401 to have no body.
+/// A response with no body, so that a stranger does not learn why a signature failed. Xero also
+/// requires a 401 to have no body.
 pub(super) fn refusal(status: StatusCode) -> Response<Bytes> {
     let mut response = Response::new(Bytes::new());
     *response.status_mut() = status;

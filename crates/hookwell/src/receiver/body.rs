@@ -1,4 +1,4 @@
-//! Reading a body that nobody has vouched for.
+//! Reading a body that has not been verified.
 
 use std::future::poll_fn;
 use std::pin::Pin;
@@ -13,7 +13,8 @@ use tokio::time::{Instant, timeout, timeout_at};
 use crate::engine::Charge;
 use crate::verify::{Rejection, RejectionKind};
 
-/// Reads the whole body. Memory is taken and charged as bytes arrive, never on the sender's word.
+/// Reads the whole body. Memory is allocated and charged as bytes arrive. `Content-Length` reserves
+/// nothing, since a stranger can declare any length.
 pub(super) async fn read<B: Body>(
     mut body: Pin<&mut B>,
     headers: &HeaderMap,
@@ -45,7 +46,8 @@ pub(super) async fn read<B: Body>(
                 charge.add(chunk.remaining())?;
                 bytes.put(chunk);
             }
-            // Some servers end a cut body without an error. Its signature would fail, for good.
+            // Some servers end a truncated body without an error, so the length is checked here.
+            // Otherwise the signature would fail, and some senders never retry a 401.
             Ok(None) if declared.is_none_or(|length| length <= bytes.len() as u64) => {
                 return Ok(bytes.into());
             }
@@ -55,7 +57,7 @@ pub(super) async fn read<B: Body>(
     }
 }
 
-/// Throws away the rest of a refused body for a moment, while it keeps coming.
+/// Reads and discards the rest of a refused body, for up to a second and while bytes keep arriving.
 ///
 /// Closing a connection in mid-upload resets it, and most clients then never see the answer.
 pub(super) async fn discard<B: Body>(
@@ -66,7 +68,8 @@ pub(super) async fn discard<B: Body>(
     const AT_MOST: Duration = Duration::from_secs(1);
     const SILENCE: Duration = Duration::from_millis(100);
 
-    // This client may be waiting to be asked for the body, and reading would ask.
+    // A client that sent `Expect` may be waiting for `100 Continue`. Reading the body would make
+    // the server send that, and start the upload.
     if headers.contains_key(EXPECT) {
         return;
     }
@@ -76,7 +79,8 @@ pub(super) async fn discard<B: Body>(
     {}
 }
 
-/// Skips trailers, and drops the error so that the future is `Send` whatever its type.
+/// The next data frame, skipping trailers. The body's error is discarded, so that the future is
+/// `Send` even if the error type is not.
 async fn next_chunk<B: Body>(mut body: Pin<&mut B>) -> Option<Result<B::Data, ()>> {
     loop {
         match poll_fn(|cx| body.as_mut().poll_frame(cx)).await? {

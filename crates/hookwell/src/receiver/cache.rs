@@ -1,4 +1,4 @@
-//! What lookups have found, by the name that a request claimed.
+//! A cache of tenant lookups, keyed by the name that a request claimed.
 
 use std::collections::HashMap;
 use std::sync::Mutex;
@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use crate::lock;
 
-/// A lookup that ignores case finds one tenant under very many names.
+/// Bounds the cache. If a lookup ignores case, a stranger can add one tenant under very many names.
 const MAX_NAMES: usize = 10_000;
 
 pub(super) struct Cache<T> {
@@ -34,7 +34,7 @@ impl<T: Clone> Cache<T> {
         entries.remove(name);
         let Some(value) = found else { return };
         if entries.len() >= MAX_NAMES {
-            // The older half goes, so that this pass is rare.
+            // Evict the older half, so that this scan of all entries is rare.
             let mut times: Vec<_> = entries.values().map(|(_, found_at)| *found_at).collect();
             let median = *times.select_nth_unstable(MAX_NAMES / 2).1;
             entries.retain(|_, (_, found_at)| *found_at > median);

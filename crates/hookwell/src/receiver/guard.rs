@@ -1,4 +1,4 @@
-//! The mount in which the request is its own worker.
+//! A receiver that runs the app's own handler during the request, in place of a worker.
 
 use std::fmt;
 use std::time::Duration;
@@ -39,10 +39,13 @@ const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(500);
 /// - The handler runs on when the sender hangs up or its deadline comes (the answer is then 503),
 ///   so that the retry finds the event done.
 /// - If the process dies in the handler, the event is dead once its lease is over.
-/// - While the store is away the answer is 503. If the sender never retries, the request waits in
-///   memory all the same, and the handler runs when the store is back.
+/// - While the store is away the answer is 503. If the sender never retries, the request still waits
+///   in memory, and the handler runs when the store is back.
 /// - A [kept refusal](Receiver::keep_refusals) that verifies later becomes a pending event. The
 ///   handler gets it with the next copy, such as the one that `hookwell events replay` sends.
+///
+/// Clones use the same receiver, with all its settings and [what it shares](Receiver#clones).
+/// [`handler_timeout`](Self::handler_timeout) changes only the guard that it returns.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Guard {
@@ -74,21 +77,24 @@ impl Guard {
         self
     }
 
-    /// For adapters: the largest body that gets through, to lift a framework's own limits to.
+    /// For adapters: the largest body that the guard accepts. Raise the framework's own limit to
+    /// this.
     pub fn body_limit(&self) -> usize {
         self.receiver.0.profile.body_limit
     }
 
-    /// For adapters: checks a request. It fails with the answer if the request ends there.
+    /// For adapters: checks a request. `Err` is the response to a refused request or a handshake.
     pub async fn admit<B: Body>(&self, request: Request<B>) -> Result<Admitted, Response<Bytes>> {
-        let (span, began) = (self.receiver.span(), Instant::now());
+        let span = self.receiver.span();
+        let began = Instant::now();
         match self.receiver.take_in(request, began).instrument(span.clone()).await {
             Ok(arrival) => Ok(Admitted { guard: self.clone(), arrival, span, began }),
             Err(answer) => Err(span.in_scope(|| self.receiver.respond(answer, began))),
         }
     }
 
-    /// Stores the event and takes its lease, or fails with the answer to a copy that has no work.
+    /// Stores the event and takes its lease. `Err` is the answer to a request whose handler must
+    /// not run, such as a repeat.
     async fn claim(
         &self,
         events: &[NewEvent],
@@ -101,18 +107,20 @@ impl Guard {
             _ => return Err(unavailable("the verifier found a batch, which its profile denies")),
         };
         let event = &new.event;
-        let drain_guard =
+        let in_progress =
             || Rejection::new(RejectionKind::InProgress, "another copy is being handled");
+        // An earlier copy's lease may have expired before its outcome could be recorded. The store
+        // would then grant a new lease, and the handler would run twice.
         if engine.attempts().has(event.key()) {
-            return Err(drain_guard().into());
+            return Err(in_progress().into());
         }
 
         let (claim, timing) = self.insert(new, is_retried).await.map_err(Rejection::from)?;
         match claim {
-            Claim::Busy => Err(drain_guard().into()),
+            Claim::Busy => Err(in_progress().into()),
             Claim::Leased(lease) => {
                 log_claim(event, claim);
-                Ok((event.clone().under(lease), Attempt::begin(&engine, lease, timing)))
+                Ok((event.clone().under(lease), Attempt::begin(engine, lease, timing)))
             }
             Claim::New | Claim::Repeat => {
                 log_claim(event, claim);
@@ -121,7 +129,8 @@ impl Guard {
         }
     }
 
-    /// If the sender will not retry, this copy is the only one, so it outlasts an outage.
+    /// Inserts the event with a lease. If the sender will not retry, this request is the only copy,
+    /// so the insert is repeated until the store is back.
     async fn insert(
         &self,
         new: &NewEvent,
@@ -131,9 +140,11 @@ impl Guard {
         let mut has_failed = false;
         loop {
             let timing = LeaseTiming::starting_now(self.handler_timeout);
+            // A test event is stored but never handled, so it gets no lease.
             let lease_for = (new.event.origin() != Origin::Test).then(|| timing.lease());
             match engine.insert(NewEvent { lease_for, ..new.clone() }).await {
-                // The lease may be from a write of ours whose reply was lost. It will expire.
+                // The lease may be from an earlier insert of this loop whose reply was lost. Keep
+                // trying until that lease expires.
                 Ok(Claim::Busy) if has_failed => {}
                 Err(error) if !is_retried && error.kind() != StoreErrorKind::Refused => {
                     if !std::mem::replace(&mut has_failed, true) {
@@ -149,8 +160,8 @@ impl Guard {
                 result => return result.map(|claim| (claim, timing)),
             }
             sleep(PAUSE_AFTER_ERROR).await;
-            // Another copy may have run meanwhile. Until the store knows its outcome, it would
-            // lease the event again once that copy's lease is over.
+            // Another copy may have been handled meanwhile. Wait until its outcome is recorded, or
+            // the store would grant a new lease once that copy's lease has expired.
             while engine.attempts().has(new.event.key()) {
                 sleep(PAUSE_AFTER_ERROR).await;
             }
@@ -183,12 +194,15 @@ impl Admitted {
     {
         let Self { guard, arrival, span, began } = self;
         let event = arrival.intake.events.first().map(|new| new.event.clone());
-        let (receiver, deadline) = (guard.receiver.clone(), arrival.deadline);
+        let receiver = guard.receiver.clone();
+        let deadline = arrival.deadline;
         let (finish, finished) = oneshot::channel();
 
+        // Taken before the task is spawned, so that `Inbox::drain` also waits for a task that has
+        // not been polled yet.
         let drain_guard = receiver.0.engine.drain_guard();
         let task = async move {
-            let _busy = drain_guard;
+            let _drain_guard = drain_guard;
             let _ = finish.send(handle(guard, arrival, handler).await);
         };
         let answer = async move {
@@ -198,8 +212,10 @@ impl Admitted {
                 Err(too_slow) => Err(too_slow.into()),
             };
             let Handled { response, recorded } =
-                handled.map_err(|it| receiver.respond(it.about(event.as_ref()), began))?;
-            // The next copy should find the outcome, but a failing store must not hold up a 2xx.
+                handled.map_err(|answer| receiver.respond(answer.about(event.as_ref()), began))?;
+            // Wait briefly for the outcome to be recorded, so that the sender's next copy finds it.
+            // A failing store must not hold up a 2xx: the event is durable already, and the report
+            // is retried in the background.
             let patience = deadline.0.min(Instant::now() + Duration::from_secs(1));
             let _ = timeout_at(patience, recorded).await;
             measure::answer(&receiver.0.source, "guarded", "none", began.elapsed());
@@ -229,8 +245,10 @@ where
 {
     let Arrival { intake, head, body, charge: _charge, .. } = arrival;
     let (event, attempt) = guard.claim(&intake.events, intake.is_retried).await?;
-    let (request, began) = (verified_request(head, body, event.clone()), Instant::now());
+    let request = verified_request(head, body, event.clone());
+    let began = Instant::now();
 
+    // The `async` block moves the call of `handler` inside `run`, which catches its panics.
     let ran = attempt.run(async { handler(request).await }).await;
     let (response, error, abort) = match ran {
         Ok((status, response)) => {
@@ -245,7 +263,7 @@ where
             (Err(status), Some(abort.to_string()), Some(abort))
         }
     };
-    let outcome = error.map_or(Outcome::Done, |error| {
+    let outcome = if let Some(error) = error {
         tracing::error!(
             id = &*loggable(event.id()),
             error = &*loggable(&error),
@@ -253,15 +271,19 @@ where
         );
         guard.receiver.0.engine.tally(event.source(), Tallied::Failure);
         Outcome::Dead { error }
-    });
+    } else {
+        Outcome::Done
+    };
     measure::attempt(&event, outcome.state().as_str(), began.elapsed());
     let report = attempt.report(outcome, abort.as_ref());
     Ok(Handled { response, recorded: Box::pin(attempt.end(report).record()) })
 }
 
+/// The request that the handler gets.
 fn verified_request(mut head: Parts, body: Bytes, event: Event) -> Request<Bytes> {
-    // The event has the body inflated, which may happen without the header. The header goes even if
-    // that failed, since no sender signs it and a framework that obeyed it would change the bytes.
+    // The event's body is already inflated, even if the request had no `Content-Encoding`. The
+    // header is removed even if inflating failed: no sender signs it, and a framework that obeyed
+    // it would give the handler bytes that were never verified.
     let was_encoded = head.headers.remove(CONTENT_ENCODING).is_some();
     let body =
         if was_encoded || encoding::looks_compressed(&body) { event.body().clone() } else { body };

@@ -1,4 +1,5 @@
-//! The checks that both mounts share, in their order.
+//! The checks that every request passes, in order, whether the receiver is mounted alone or as a
+//! guard.
 
 use std::pin::{Pin, pin};
 use std::sync::Arc;
@@ -23,19 +24,22 @@ use crate::verify::{
     Delivery, Rejection, RejectionKind, Verdict, VerifiedEvent, Verifier, encoding, form,
 };
 
-/// Proof that a request was verified. Nothing is stored or handled without one, and only
-/// [`Receiver::accept`] makes one, from a verifier's verdict.
+/// Proof that a request was verified. No request's events are stored or handled without an
+/// `Intake`, and only [`Receiver::accept`] makes one, from a verifier's verdict. That is why no
+/// unverified body reaches a handler.
 pub(super) struct Intake {
     pub(super) events: Vec<NewEvent>,
     /// Whether the sender's retry would be a repeat of every one of the events.
     pub(super) has_lasting_ids: bool,
     /// Whether the sender would send the request again after a 503.
     pub(super) is_retried: bool,
+    /// Private, so that no other module can construct an `Intake`.
     _verified: (),
 }
 
 impl Intake {
-    /// Whether storing the events later could make second events beside the sender's retry.
+    /// Whether storing the events later could get them handled twice, because the sender will retry
+    /// and the retry will have other ids.
     pub(super) fn may_double_a_retry(&self) -> bool {
         self.is_retried && !self.has_lasting_ids
     }
@@ -61,18 +65,19 @@ pub(super) struct Arrival {
 pub(super) struct Claimant {
     pub(super) tenant: Option<String>,
     pub(super) verifier: Arc<dyn Verifier>,
-    /// Its keys came from a cache, and may have changed since.
+    /// The tenant came from the cache, so its keys may have changed since.
     pub(super) is_cached: bool,
 }
 
 impl Receiver {
-    /// Fails with the answer to a request that ends here.
+    /// Runs every check on a request. `Err` is the answer to a refused request or a handshake.
     pub(super) async fn take_in<B: Body>(
         &self,
         request: Request<B>,
         began: Instant,
     ) -> Result<Arrival, Answer> {
         self.start();
+        // The last fifth of the sender's deadline is left for the network.
         let deadline = Deadline(began + bounded(self.0.profile.deadline) * 4 / 5);
         let (head, body) = request.into_parts();
         let mut request = Unverified::new(head, self.0.engine.now());
@@ -80,7 +85,8 @@ impl Receiver {
 
         match self.check(&mut request, body.as_mut(), deadline).await {
             Ok((Verified::Events(intake), charge)) => {
-                let (head, body) = (request.head, request.body.unwrap_or_default());
+                let head = request.head;
+                let body = request.body.unwrap_or_default();
                 Ok(Arrival { intake, head, body, deadline, charge })
             }
             Ok((Verified::Handshake(reply), _)) => Err(Answer::Handshake(reply)),
@@ -97,7 +103,9 @@ impl Receiver {
         }
     }
 
-    /// The body is read as late as can be.
+    /// Checks the method, the budget, the credentials, the tenant and the signature. The body is
+    /// read as late as possible, so that a request that fails an earlier check takes no memory for
+    /// it.
     async fn check<B: Body>(
         &self,
         request: &mut Unverified,
@@ -112,12 +120,12 @@ impl Receiver {
         request.sign_in(self.0.credentials.as_deref(), deadline).await?;
 
         let needs_body = matches!(&self.0.keys, Keys::ByTenant(tenants) if tenants.needs_body());
-        let early = match needs_body {
+        let early_claimant = match needs_body {
             false => Some(self.claimant(request, Lookup::MayBeCached, deadline).await),
             true => None,
         };
         // A request for an unknown tenant is read only so that it can be kept.
-        if let Some(Err(rejection)) = &early
+        if let Some(Err(rejection)) = &early_claimant
             && !self.would_keep_body(request, rejection)
         {
             return Err(rejection.clone());
@@ -125,18 +133,22 @@ impl Receiver {
         let limit = self.0.profile.body_limit;
         let read = body::read(body, &request.head.headers, limit, &mut charge, deadline.0).await;
         request.body = read.as_ref().ok().cloned();
-        let (early, body) = (early.transpose()?, read?);
-        let mut claimant = match early {
+        // If both the tenant lookup and the read failed, the lookup's rejection is reported.
+        let early_claimant = early_claimant.transpose()?;
+        let body = read?;
+        let mut claimant = match early_claimant {
             Some(claimant) => claimant,
             None => self.claimant(request, Lookup::MayBeCached, deadline).await?,
         };
 
         let mut verified = self.verify_arrival(&claimant, request.delivery(&body), deadline).await;
+        // The tenant may have a new key that the cache lacks.
         if verified.is_err() && claimant.is_cached {
             claimant = self.claimant(request, Lookup::Fresh, deadline).await?;
             verified = self.verify_arrival(&claimant, request.delivery(&body), deadline).await;
         }
         if let Ok(Verified::Events(Intake { events, .. })) = &verified {
+            // The budget has been charged only for the bytes as they were sent.
             let is_compressed = request.head.headers.contains_key(CONTENT_ENCODING)
                 || encoding::looks_compressed(&body);
             if is_compressed {
@@ -148,6 +160,7 @@ impl Receiver {
         Ok((verified?, charge))
     }
 
+    /// Finds the verifier for a request, and checks the tenant's own credentials, if any.
     async fn claimant(
         &self,
         request: &mut Unverified,
@@ -194,8 +207,8 @@ impl Receiver {
 
     /// Checks the signature of a request that has signed in, on arrival or as a kept refusal.
     ///
-    /// `seed` is a kept refusal's. An event that nothing identifies gets its id from that and not
-    /// at random, so that two replicas that admit it store one event.
+    /// `seed` is given for a kept refusal. An event that nothing identifies then gets its id from
+    /// the seed and not at random, so that two replicas that admit the refusal store one event.
     pub(super) fn verify(
         &self,
         claimant: &Claimant,
@@ -205,6 +218,7 @@ impl Receiver {
         self.accept(claimant.verifier.verify(delivery)?, claimant, delivery, seed)
     }
 
+    /// Turns a verifier's verdict into an [`Intake`] or a handshake.
     fn accept(
         &self,
         verdict: Verdict,
@@ -220,9 +234,11 @@ impl Receiver {
             Verdict::Reply(reply) => return Ok(Verified::Handshake(Box::new(reply))),
         };
         if let Some(seed) = seed.filter(|_| self.0.profile.window.is_none()) {
-            for (index, event) in (0_u64..).zip(&mut verified).filter(|(_, it)| !it.has_lasting_id)
-            {
-                event.id = VerifiedEvent::content_id(seed, &event.event_type, &index.to_be_bytes());
+            for (index, event) in (0_u64..).zip(&mut verified) {
+                if !event.has_lasting_id {
+                    event.id =
+                        VerifiedEvent::content_id(seed, &event.event_type, &index.to_be_bytes());
+                }
             }
         }
         if let Some(fingerprint) = verified.first().and_then(|event| event.verified_by.as_deref()) {
@@ -243,10 +259,12 @@ impl Receiver {
         tenant: Option<String>,
         delivery: &Delivery<'_>,
     ) -> NewEvent {
-        let (head, sent_body) = (delivery.head(), delivery.body());
+        let head = delivery.head();
+        let sent_body = delivery.body();
         let mut headers = self.0.profile.headers_to_keep(&head.headers);
-        // A body that is still encoded cannot be read without this header. Text is not encoded,
-        // whatever the header says: no sender signs it.
+        // Keep `Content-Encoding` only if the body is still encoded, since it cannot be read
+        // without the header. No sender signs the header, so it is ignored for a body that is valid
+        // UTF-8.
         if let Some(encoding) = head.headers.get(CONTENT_ENCODING)
             && verified.body == sent_body
             && str::from_utf8(sent_body).is_err()
@@ -275,6 +293,7 @@ impl Receiver {
         NewEvent { former_key, ..self.0.routing.apply(Event::from_parts(envelope, payload)) }
     }
 
+    /// The unsigned query, if the receiver keeps it, without the parameters that hold secrets.
     fn query_to_keep(&self, head: &Parts) -> Option<String> {
         let query = head.uri.query().filter(|_| self.0.keeps_query)?;
         let kept = form::without_fields(query.as_bytes(), &self.0.profile.secret_parameters);

@@ -28,8 +28,7 @@ use self::own_keys::OwnKeys;
 use self::recheck::Started;
 pub use self::tenants::{Tenant, Tenants};
 use crate::credentials::Credentials;
-use crate::engine::Engine;
-use crate::engine::{Budget, Limits, Routing};
+use crate::engine::{Budget, Engine, Limits, Routing};
 use crate::store::{Claim, RefusalLimits};
 use crate::text::loggable;
 use crate::verify::{Profile, Verifier};
@@ -37,7 +36,7 @@ use crate::{Event, SetupError, Timestamp};
 
 /// Takes one source's requests: checks them, stores their events and answers.
 ///
-/// Mount it with an adapter crate. All receivers of one source in an inbox share what is in flight.
+/// Mount it with an adapter crate.
 ///
 /// | Situation | Answer |
 /// |---|---|
@@ -49,8 +48,28 @@ use crate::{Event, SetupError, Timestamp};
 /// | Too many requests or bytes in flight | 429 |
 /// | The store, a key lookup or an identity provider is down or too slow | 503 |
 ///
-/// The answer leaves before the sender's deadline. It does not say why a signature failed; the log does.
-/// A delivery that fails its signature is [kept](Self::keep_refusals), and handled once it verifies.
+/// The answer is sent before the sender's deadline. It does not say why a signature failed; the log
+/// does. A delivery that fails its signature is [kept](Self::keep_refusals), and handled once it
+/// verifies.
+///
+/// # Clones
+///
+/// Cloning is cheap. All clones share:
+///
+/// - The inbox, and the verifier or [`Tenants`]. A key that is added to or removed from the
+///   verifier applies to every clone.
+/// - The time set by [`defer_refusals_until`](Self::defer_refusals_until).
+/// - The count of requests and bytes in flight. All receivers of one source in an inbox share this
+///   count, whether or not they are clones. Each compares it with its own
+///   [`max_in_flight`](Self::max_in_flight).
+///
+/// A method that takes `self`, such as [`credentials`](Self::credentials) or
+/// [`consumers`](Self::consumers), changes only the receiver that it returns. Clones made earlier
+/// keep their settings. The returned receiver has not [started](Self::start), and when it starts,
+/// it takes over verifying the source's kept refusals.
+///
+/// One effect reaches beyond the receiver: creating a receiver, or setting its consumers, subject
+/// or account, also sets those three for the source's [imports](crate::Inbox::import).
 #[derive(Clone)]
 #[must_use]
 pub struct Receiver(Arc<Settings>);
@@ -119,7 +138,8 @@ impl Receiver {
         .keep_refusals(RefusalLimits::default())
     }
 
-    /// Requires these credentials as well as the signature, in place of any given before.
+    /// Requires these credentials as well as the signature. They replace any credentials given
+    /// before.
     pub fn credentials(mut self, credentials: impl Credentials) -> Self {
         self.settings_mut().credentials = Some(Arc::new(credentials));
         self
@@ -128,7 +148,8 @@ impl Receiver {
     /// Answers 429 beyond this many requests, or this many bytes of bodies, at once.
     ///
     /// Default: 1024 requests and 64 MiB. One request with the largest body always fits. When
-    /// either is reached, the unverified upload that has been silent longest gives way.
+    /// either limit is reached, the unverified upload that has been silent longest is refused to
+    /// make room.
     pub fn max_in_flight(mut self, requests: usize, bytes: usize) -> Self {
         let settings = self.settings_mut();
         settings.limits = Limits::new(requests, bytes, settings.profile.body_limit);
@@ -152,8 +173,8 @@ impl Receiver {
 
     /// Stores each request's query with its events, although the sender does not sign it.
     ///
-    /// A signed query is stored without this. An unsigned one often holds a token, and whoever
-    /// captures a request can change it.
+    /// A signed query is always stored. An unsigned query often holds a token, and whoever captures
+    /// a request can change the query.
     pub fn keep_query(mut self) -> Self {
         self.settings_mut().keeps_query = true;
         self
@@ -165,10 +186,12 @@ impl Receiver {
     /// A request that has the sender's form, but fails its signature, its window or the tenant
     /// lookup, is kept apart from the events. It is verified again, as of its arrival, when a
     /// receiver [starts](Self::start), gains a key or finds the tenant. If it passes, it is stored
-    /// like any delivery. So mending a wrong secret brings back what that refused.
+    /// like any delivery. So correcting a wrong secret recovers the deliveries that were refused.
     ///
-    /// The answer never waits for this, and a flood of junk can push genuine requests out.
+    /// The answer never waits for a refusal to be stored, and a flood of junk can push genuine
+    /// requests out.
     pub fn keep_refusals(mut self, mut limits: RefusalLimits) -> Self {
+        // A refusal that outlived the id of the event that it repeats would be handled again.
         limits.age = limits.age.min(self.0.engine.keep_ids());
         self.settings_mut().refusal_limits = limits;
         self
@@ -176,9 +199,9 @@ impl Receiver {
 
     /// Answers 503 in place of 401 until `time`, on this receiver and all its clones.
     ///
-    /// While a leaked key is being replaced, genuine deliveries fail the check, and Lobyco sets each
-    /// one aside for good. This makes it retry them. Nothing more is accepted. A time in the past
-    /// ends it early.
+    /// While a leaked key is being replaced, genuine deliveries fail the check, and Lobyco never
+    /// retries a delivery that got 401. A 503 makes it retry. No request is accepted that would
+    /// otherwise be refused. To end the deferral early, pass a time in the past.
     pub fn defer_refusals_until(&self, time: Timestamp) {
         self.0.refusals_deferred_until.store(Some(Arc::new(time)));
     }
@@ -186,9 +209,9 @@ impl Receiver {
     /// Answers one request. An adapter calls only this and [`start`](Self::start).
     ///
     /// The future may be dropped at any point. An event that has been verified by then is held in
-    /// memory until the store has it, if it fits the budget. The exception is an event with no
-    /// [lasting id](crate::verify::VerifiedEvent::has_lasting_id) that the sender will retry: it may
-    /// not be stored, and is left to that retry, which would otherwise be a second event.
+    /// memory until the store has it, if it fits the budget. The exception is an event that has no
+    /// [lasting id](crate::verify::VerifiedEvent::has_lasting_id) and that the sender will retry.
+    /// Such an event is not held, because the retry would get another id and both would be handled.
     pub async fn receive<B: Body>(&self, request: Request<B>) -> Response<Bytes> {
         let answer = async {
             let began = Instant::now();
@@ -198,7 +221,8 @@ impl Receiver {
         answer.instrument(self.span()).await
     }
 
-    /// A receiver that is changed is another one, which has not started.
+    /// The settings of this receiver alone: they are copied first if a clone shares them. The
+    /// receiver is marked as not started, because a running recheck task has the old settings.
     fn settings_mut(&mut self) -> &mut Settings {
         let settings = Arc::make_mut(&mut self.0);
         settings.started = Started::default();
@@ -206,7 +230,8 @@ impl Receiver {
     }
 
     fn span(&self) -> Span {
-        // At the level of a refusal, which is of no use without its source.
+        // An error span is enabled whenever the warning about a refusal is, so that warning always
+        // names its source.
         tracing::error_span!("delivery", source = self.0.source)
     }
 }

@@ -11,7 +11,7 @@ use crate::verify::headers::names_a_secret;
 use crate::verify::{Claims, Rejection, RejectionKind};
 
 impl Receiver {
-    /// Queues the request for the store if it is one to keep, and gives its answer.
+    /// Returns the answer to a refused request, and queues a refusal for the store if one is kept.
     pub(super) fn refuse(&self, request: Unverified, rejection: Rejection) -> Answer {
         let claims = self.claims(&request);
         if let Some(state) = self.state_to_keep(&request, &rejection) {
@@ -34,11 +34,13 @@ impl Receiver {
         tenants.naming_header(&request.head).is_some_and(|(name, value)| {
             value.is_sensitive()
                 || names_a_secret(name.as_str())
-                || self.0.credentials.as_ref().is_some_and(|it| it.is_secret(&name))
+                || self.0.credentials.as_ref().is_some_and(|credentials| credentials.is_secret(&name))
         })
     }
 
-    /// A scanner's request has no signature. One that fails its size or its form would fail again.
+    /// Whether a refusal is recorded for this request, with or without its body. Requests without
+    /// the sender's signature header are left out, since scanners send those. So are requests that
+    /// are too large or malformed, since they would fail again under any key.
     fn is_listed(&self, request: &Unverified, rejection: &Rejection) -> bool {
         use RejectionKind::*;
         let signatures = &self.0.profile.signature_headers;
@@ -47,7 +49,8 @@ impl Receiver {
                 || signatures.iter().any(|name| request.head.headers.contains_key(name)));
         let may_be_genuine = match rejection.kind() {
             Credentials | WrongSignature | OutsideWindow | UnknownTenant => true,
-            // No key is live, or the tenant lookup failed. Some senders do not retry a 503.
+            // No key is live, or the tenant lookup failed. The answer is 503, but the request is
+            // kept because some senders do not retry.
             Unavailable => request.has_signed_in,
             _ => false,
         };
@@ -59,11 +62,13 @@ impl Receiver {
             return self.is_listed(request, rejection).then_some(RefusalState::Unread);
         }
         Some(match rejection.kind() {
+            // This may be a replay, so only an operator can admit it.
             RejectionKind::OutsideWindow => RefusalState::Waiting,
             _ => RefusalState::Unverified,
         })
     }
 
+    /// What the request says about itself, for the log and the refusal. None of it is verified.
     fn claims(&self, request: &Unverified) -> Claims {
         let body = request.body.as_deref().unwrap_or_default();
         let mut claims = self.0.profile.claims(&request.head.headers, body);
@@ -87,7 +92,7 @@ impl Receiver {
     ) {
         let mut refusal =
             Refusal::new(&self.0.source, state, rejection.kind(), request.received_at);
-        refusal.facts.detail = abort(rejection.detail(), 512).to_owned();
+        refusal.facts.detail = truncated(rejection.detail(), 512).to_owned();
         refusal.facts.claimed = claims;
         if let Some(keys) = self.key_set() {
             refusal.facts.keys_changed_at = Some(keys.changed_at);
@@ -100,7 +105,7 @@ impl Receiver {
             refusal.facts.signed_in_as = tenant.map(|tenant| tenant.name.clone());
         }
         let stored =
-            || body.map(|body| self.to_keep(request, body).to_stored()).unwrap_or_default();
+            || body.map(|body| self.request_to_keep(request, body).to_stored()).unwrap_or_default();
         self.0.engine.refusals().keep(
             refusal,
             body.map_or(0, Bytes::len),
@@ -109,16 +114,20 @@ impl Receiver {
         );
     }
 
-    /// Only what verifying reads or an event keeps. A path or a query may hold a token.
-    fn to_keep(&self, request: &Unverified, body: &Bytes) -> RefusedRequest {
-        let (profile, head) = (&self.0.profile, &request.head);
+    /// The parts of a request to store with its refusal: only what verifying reads or an event
+    /// keeps. The rest of the path and the query is left out, because it may hold a token.
+    fn request_to_keep(&self, request: &Unverified, body: &Bytes) -> RefusedRequest {
+        let profile = &self.0.profile;
+        let head = &request.head;
         let tenants = match &self.0.keys {
             Keys::ByTenant(tenants) => Some(tenants),
             Keys::One(_) => None,
         };
         let has_unknown_credentials = tenants.is_some() && request.found_tenant.is_none();
         let mut headers = profile.headers_to_verify_again(&head.headers, has_unknown_credentials);
-        headers.extend(tenants.and_then(|tenants| tenants.naming_header(head)));
+        if let Some((name, value)) = tenants.and_then(|tenants| tenants.naming_header(head)) {
+            headers.append(name, value);
+        }
 
         let mut target = match tenants.and_then(|tenants| tenants.naming_segment(head)) {
             _ if profile.signs_target => head.uri.path().to_owned(),

@@ -1,4 +1,4 @@
-//! A receiver's settings for what happens after its answer.
+//! A receiver's settings for how its events are handled: their consumers, subject and account.
 
 use std::sync::Arc;
 
@@ -10,8 +10,8 @@ impl Receiver {
     /// Gives each event a job for each of these consumers, which [workers](crate::Worker::consumer)
     /// handle and retry apart from one another. The body is stored once.
     ///
-    /// A receiver that names none has one consumer without a name. To keep that one beside named
-    /// ones, list `""` too. A source can have 64.
+    /// A receiver that names no consumer has one consumer without a name. To keep the unnamed
+    /// consumer beside named ones, list `""` too. A source can have up to 64 consumers.
     pub fn consumers(
         self,
         names: impl IntoIterator<Item: Into<String>>,
@@ -19,8 +19,8 @@ impl Receiver {
         names.into_iter().try_fold(self, |receiver, name| receiver.consumer_of(name, ["*"]))
     }
 
-    /// Adds a [consumer](Self::consumers) that gets a job only for the types that match one of these
-    /// [patterns](crate::Worker::on). An event that no consumer takes is stored as ignored.
+    /// Adds a [consumer](Self::consumers) that gets a job only for the types that match one of
+    /// these [patterns](crate::Worker::on). An event that no consumer takes is stored as ignored.
     pub fn consumer_of(
         self,
         name: impl Into<String>,
@@ -34,7 +34,7 @@ impl Receiver {
     /// Reads each verified event's [subject](Event::subject), in place of the sender's description.
     /// With `|_| None`, no event takes turns.
     ///
-    /// It runs before the answer, so it must be quick.
+    /// `read` runs before the sender is answered, so it must be quick.
     pub fn subject(self, read: impl Fn(&Event) -> Option<String> + Send + Sync + 'static) -> Self {
         let mut routing = self.0.routing.clone();
         routing.subject = Some(Arc::new(read));

@@ -1,4 +1,4 @@
-//! The mount in which a request's events are stored, and handled by a worker afterwards.
+//! A receiver without a guard: it stores a request's events, and a worker handles them afterwards.
 
 use std::collections::HashSet;
 
@@ -10,8 +10,7 @@ use tokio::time::Instant;
 use super::answer::Answer;
 use super::intake::Arrival;
 use super::{Receiver, log_claim};
-use crate::engine::Charge;
-use crate::engine::Engine;
+use crate::engine::{Charge, Engine};
 use crate::store::{Claim, NewEvent, StoreError, StoreErrorKind};
 use crate::verify::Rejection;
 
@@ -26,15 +25,19 @@ impl Receiver {
     ) -> Result<Answer, Answer> {
         let arrival = self.take_in(request, began).await?;
         let first = arrival.intake.events.first().map(|new| new.event.clone());
-        self.store_events(arrival).await.map_err(|it| Answer::from(it).about(first.as_ref()))
+        self.store_events(arrival).await.map_err(|rejection| Answer::from(rejection).about(first.as_ref()))
     }
 
+    /// Returns `Ok` only after the store has confirmed that every event is durable, which is why
+    /// nothing answered 2xx is lost. An error or a time-out becomes 503, even if the write may have
+    /// succeeded.
     async fn store_events(&self, arrival: Arrival) -> Result<Answer, Rejection> {
         let Arrival { intake, deadline, charge, .. } = arrival;
         let is_held_on_drop = !intake.may_double_a_retry();
         let mut events = intake.events;
         if events.len() > 1 {
-            // Each copy within a batch would take a commit of its own.
+            // Drop repeats within the request. A commit takes one write for each key, so each
+            // repeat would need a commit of its own.
             let mut seen = HashSet::new();
             events.retain(|new| seen.insert(new.event.key()));
         }
@@ -50,7 +53,7 @@ impl Receiver {
             Ok::<_, StoreError>(claims)
         };
         let claims = deadline.bound("the store", inserts).await?.map_err(|error| {
-            // The store would refuse the same events again.
+            // Events that the store refused are not held, since it would refuse them again.
             unstored.is_held_on_drop &= error.kind() != StoreErrorKind::Refused;
             Rejection::from(error)
         })?;
@@ -64,7 +67,7 @@ impl Receiver {
 }
 
 /// Verified events on their way into the store. If the store fails, or the request's future is
-/// dropped because the sender has hung up, the inbox holds them until they can be stored.
+/// dropped because the sender has hung up, the engine holds them until they can be stored.
 struct Unstored<'a> {
     engine: &'a Engine,
     events: Vec<NewEvent>,

@@ -1,3 +1,5 @@
+//! Finding the keys of the tenant that a request names.
+
 use std::error::Error;
 use std::fmt;
 use std::sync::Arc;
@@ -18,11 +20,16 @@ type Found = Result<Option<Tenant>, Box<dyn Error + Send + Sync>>;
 
 /// How to find the keys of one subscription among many that share a route.
 ///
-/// The lookup gets the name that the request claims, and returns the tenant, or `None` if there is
-/// no such tenant (401), or an error if it cannot tell just now (503). It runs on every request, unless
-/// it is [cached](Self::cached), and before any signature is checked, so treat the name as a stranger's text. It has 1 to 256 bytes
-/// and no control characters. It also runs now and then for the names in
-/// [kept refusals](crate::Receiver::keep_refusals), to see whether they have keys by now.
+/// The lookup gets the name that the request claims. It returns the tenant, or `None` if there is
+/// no such tenant (401), or an error if it cannot tell just now (503).
+///
+/// The lookup runs on every request, unless it is [cached](Self::cached), and before any signature
+/// is checked, so treat the name as untrusted. The name has 1 to 256 bytes and no control
+/// characters. The lookup also runs periodically for the names in
+/// [kept refusals](crate::Receiver::keep_refusals), to see whether those tenants have new keys.
+///
+/// Clones share the lookup function, and the cache if `cached` was called before cloning. `cached`
+/// gives only the value that it returns a new, empty cache.
 ///
 /// ```
 /// use hookwell::{Tenant, Tenants, senders};
@@ -38,7 +45,7 @@ type Found = Result<Option<Tenant>, Box<dyn Error + Send + Sync>>;
 /// ```
 #[derive(Clone)]
 pub struct Tenants {
-    named_in: Place,
+    named_in: NamedIn,
     lookup: Arc<dyn Fn(String) -> BoxFuture<'static, Found> + Send + Sync>,
     cache: Option<Arc<Cache<Tenant>>>,
 }
@@ -51,7 +58,7 @@ pub(super) enum Lookup {
 }
 
 #[derive(Clone, Debug)]
-enum Place {
+enum NamedIn {
     Path,
     Header(String),
     Body(String),
@@ -64,7 +71,7 @@ impl Tenants {
         F: Future<Output = Found> + Send + 'static,
     {
         let lookup = Arc::new(move |name| lookup(name).boxed());
-        Self { named_in: Place::Path, lookup, cache: None }
+        Self { named_in: NamedIn::Path, lookup, cache: None }
     }
 
     /// The tenant is named by this header.
@@ -72,7 +79,7 @@ impl Tenants {
     where
         F: Future<Output = Found> + Send + 'static,
     {
-        Self { named_in: Place::Header(header.to_owned()), ..Self::by_path(lookup) }
+        Self { named_in: NamedIn::Header(header.to_owned()), ..Self::by_path(lookup) }
     }
 
     /// The tenant is named at this dotted path in a JSON body.
@@ -83,14 +90,14 @@ impl Tenants {
     where
         F: Future<Output = Found> + Send + 'static,
     {
-        Self { named_in: Place::Body(path.to_owned()), ..Self::by_path(lookup) }
+        Self { named_in: NamedIn::Body(path.to_owned()), ..Self::by_path(lookup) }
     }
 
     /// Remembers each tenant that is found for this long, so that most requests need no lookup.
     ///
-    /// A request that a remembered tenant's keys or credentials refuse is looked up again, so a new
-    /// key works at once. A key that is taken away can work for up to `duration`. Up to 10,000 names
-    /// are remembered, and unknown ones never are.
+    /// If a cached tenant's keys or credentials refuse a request, the tenant is looked up again, so
+    /// a new key works at once. A removed key can keep working for up to `duration`. Up to 10,000
+    /// names are cached, and unknown names never are.
     #[must_use]
     pub fn cached(mut self, duration: Duration) -> Self {
         self.cache = Some(Arc::new(Cache::new(duration)));
@@ -98,7 +105,7 @@ impl Tenants {
     }
 
     pub(super) fn needs_body(&self) -> bool {
-        matches!(self.named_in, Place::Body(_))
+        matches!(self.named_in, NamedIn::Body(_))
     }
 
     /// The tenant with this claimed name, and whether it came from the cache.
@@ -114,19 +121,20 @@ impl Tenants {
         if let Some(cache) = &self.cache {
             cache.set(name, found.clone());
         }
-        // The name is left out, since it may be a credential. The log has it unless it is.
+        // The detail omits the name, which may be a credential. The log has the name in a separate
+        // field when it is not a credential.
         Ok((found.ok_or_else(|| unknown("there is no such tenant".to_owned()))?, false))
     }
 
     /// The segment of the path that names the tenant, if one does.
     pub(super) fn naming_segment<'a>(&self, head: &'a Parts) -> Option<&'a str> {
-        let Place::Path = self.named_in else { return None };
+        let NamedIn::Path = self.named_in else { return None };
         head.uri.path().rsplit('/').find(|segment| !segment.is_empty())
     }
 
     /// The header that names the tenant, if one does.
     pub(super) fn naming_header(&self, head: &Parts) -> Option<(HeaderName, HeaderValue)> {
-        let Place::Header(name) = &self.named_in else { return None };
+        let NamedIn::Header(name) = &self.named_in else { return None };
         let value = head.headers.get(name)?;
         Some((name.parse().ok()?, value.clone()))
     }
@@ -138,11 +146,11 @@ impl Tenants {
         body_limit: usize,
     ) -> Result<String, Rejection> {
         let name = match &self.named_in {
-            Place::Path => (self.naming_segment(head))
+            NamedIn::Path => (self.naming_segment(head))
                 .and_then(|last| percent_decode_str(last).decode_utf8().ok().map(String::from)),
-            Place::Header(name) => (head.headers.get(name))
+            NamedIn::Header(name) => (head.headers.get(name))
                 .and_then(|value| String::from_utf8(value.as_bytes().to_vec()).ok()),
-            Place::Body(path) => {
+            NamedIn::Body(path) => {
                 let inflated = encoding::inflated(body, body_limit)?;
                 json::field(inflated.as_deref().unwrap_or(body), path)
             }
@@ -162,7 +170,10 @@ impl fmt::Debug for Tenants {
     }
 }
 
-/// One subscription, as a [`Tenants`] lookup finds it. It is cheap to clone.
+/// One subscription, as a [`Tenants`] lookup finds it.
+///
+/// Clones share the verifier and the credentials, so cloning is cheap.
+/// [`credentials`](Self::credentials) changes only the tenant that it returns.
 #[derive(Clone)]
 #[must_use]
 pub struct Tenant {
@@ -172,8 +183,8 @@ pub struct Tenant {
 }
 
 impl Tenant {
-    /// `name` becomes part of each event's identity, so give the canonical one. If `Club` and `club`
-    /// find the same keys under two names, one request can be replayed as two events.
+    /// `name` becomes part of each event's identity, so give the tenant's canonical name. If `Club`
+    /// and `club` find the same keys under two names, one request can be replayed as two events.
     pub fn new(name: impl Into<String>, verifier: impl Verifier) -> Self {
         Self { name: name.into(), verifier: Arc::new(verifier), credentials: None }
     }

@@ -10,16 +10,17 @@ use crate::Timestamp;
 use crate::credentials::Credentials;
 use crate::verify::{Delivery, Rejection, RejectionKind};
 
-/// A request, and how far it has come. If it is refused, this decides what is kept of it.
+/// A request, and which checks it has passed. If the request is refused, these fields decide what
+/// is kept of it.
 pub(super) struct Unverified {
     pub(super) head: Parts,
     pub(super) received_at: Timestamp,
-    /// Once it has been read to its end.
+    /// `Some` once the body has been read to its end.
     pub(super) body: Option<Bytes>,
     /// Whether the latest check of credentials passed. It is `false` before the first.
     pub(super) has_signed_in: bool,
     pub(super) claimed_tenant: Option<String>,
-    /// Once the request has passed that tenant's credentials, if it has any.
+    /// `Some` once the tenant has been found and the request has passed its credentials, if any.
     pub(super) found_tenant: Option<Tenant>,
 }
 
@@ -39,8 +40,8 @@ impl Unverified {
         Delivery::new(&self.head, body, self.received_at)
     }
 
-    /// Checks credentials, and marks secret headers as sensitive: those are never stored, and
-    /// whoever prints the request later on does not print them.
+    /// Checks credentials, and marks the headers that hold secrets as sensitive. A sensitive header
+    /// is never stored, and `Debug` does not print its value.
     pub(super) async fn sign_in(
         &mut self,
         credentials: Option<&dyn Credentials>,
@@ -68,11 +69,12 @@ impl Unverified {
     }
 }
 
-/// When the answer must leave.
+/// The time by which the sender must be answered.
 #[derive(Clone, Copy)]
 pub(super) struct Deadline(pub(super) Instant);
 
 impl Deadline {
+    /// Awaits `future` until the deadline. After that, fails with a rejection that names `what`.
     pub(super) async fn bound<T>(
         self,
         what: &str,

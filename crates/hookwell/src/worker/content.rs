@@ -1,4 +1,4 @@
-//! The same event under two ids.
+//! Recognising one event that was sent under two ids, for [`Worker::dedupe_by`].
 
 use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -6,41 +6,43 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use tokio::sync::oneshot;
 
 use super::Worker;
-use crate::engine::Engine;
-use crate::engine::call_store;
+use crate::engine::{Engine, call_store};
 use crate::store::{ContentKey, EventKey};
 use crate::{Event, Failure};
 
 pub(super) type KeyFunction = dyn Fn(&Event) -> Option<String> + Send + Sync;
 
-/// What an event must do before its handler may run.
+/// The check for duplicates that an event must pass before its handler runs.
 pub(super) enum ContentCheck {
     None,
     Panicked,
-    /// Handlers start in any order, so events that were leased together with one key claim it
-    /// one after another.
+    /// Claim the content key in the store. Tasks start in any order, so events that were leased
+    /// together and have the same key are chained: each waits for the claim of the previous event.
+    /// The event that was leased first is therefore the one that is handled.
     Claim {
         content: ContentKey,
+        /// Resolves when the previous event with this key has finished its claim.
         earlier: Option<oneshot::Receiver<()>>,
+        /// Dropping this lets the next event with this key make its claim.
         _claiming: oneshot::Sender<()>,
     },
 }
 
 /// The latest claim on each key among the events of one lease.
 #[derive(Default)]
-pub(super) struct Claims(HashMap<ContentKey, oneshot::Receiver<()>>);
+pub(super) struct ContentClaims(HashMap<ContentKey, oneshot::Receiver<()>>);
 
 impl Worker {
-    pub(super) fn content_check(&self, event: &Event, claims: &mut Claims) -> ContentCheck {
+    pub(super) fn content_check(&self, event: &Event, claims: &mut ContentClaims) -> ContentCheck {
         let key = self.rules.get(event.source()).and_then(|rules| rules.content_key.as_ref());
         let Some(key) = key else { return ContentCheck::None };
         match catch_unwind(AssertUnwindSafe(|| key(event))) {
             Ok(Some(text)) if !text.is_empty() => {
-                let (content, (claiming, over)) =
-                    (ContentKey::new(event, &text), oneshot::channel());
+                let content = ContentKey::new(event, &text);
+                let (claiming, claimed) = oneshot::channel();
                 ContentCheck::Claim {
                     content,
-                    earlier: claims.0.insert(content, over),
+                    earlier: claims.0.insert(content, claimed),
                     _claiming: claiming,
                 }
             }
@@ -51,8 +53,9 @@ impl Worker {
 }
 
 impl ContentCheck {
-    /// The id of an earlier event with the same content, and the key of its job.
-    pub(super) async fn first(
+    /// Claims the content key for `job`. If an earlier event has the key, returns that event's id
+    /// and the key of its job.
+    pub(super) async fn find_original(
         self,
         engine: &Engine,
         job: EventKey,

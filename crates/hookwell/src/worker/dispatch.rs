@@ -37,7 +37,7 @@ impl Worker {
             }
             Some(Action::Handle(handler)) => {
                 let handle = async {
-                    match content.first(&self.engine, lease.key).await? {
+                    match content.find_original(&self.engine, lease.key).await? {
                         Some((of, first)) => Ok(Outcome::Duplicate { of, first }),
                         None => handler(event.clone(), &self.states).await.map(|()| Outcome::Done),
                     }
@@ -69,11 +69,13 @@ impl Worker {
         Dispatched { report, is_unreachable }
     }
 
-    /// Whether to count this lease as the failure of the attempt before it, and run nothing.
+    /// Whether to record this lease as the failure of the interrupted attempt before it, without
+    /// running the handler.
     ///
     /// An event that kills the process takes the events beside it down too. Their leases expire
     /// together, so they would meet again until all were dead. Backing off with jitter parts them.
-    /// One crash is most likely no event's fault, and the last attempt is not wasted.
+    /// A first crash is probably not the event's fault, so the second attempt runs at once. The
+    /// last attempt also runs, since backing off would leave the event dead without trying it.
     fn backs_off_after_crash(&self, attempt: u32) -> bool {
         let last = self.backoff.max_attempts;
         attempt > last || (attempt > 2 && attempt < last)

@@ -20,8 +20,7 @@ use futures_util::FutureExt;
 pub use self::backoff::Backoff;
 use self::routes::{Action, Routes};
 use self::rules::Rules;
-use crate::engine::Engine;
-use crate::engine::LeaseTiming;
+use crate::engine::{Engine, LeaseTiming};
 use crate::handler::{Call, Handler, States};
 use crate::store::StoreError;
 use crate::time::bounded;
@@ -53,8 +52,21 @@ use crate::{Event, Failure, SetupError};
 /// Any number of workers may share a store. Over all of them, events with one
 /// [subject](Event::subject) run one at a time, and start in order of arrival.
 ///
-/// Free slots go round the sources, and within a source round its tenants and
-/// [accounts](Event::account). One account that has work alone may use every slot.
+/// Free slots are shared in turn between the sources, and within a source between its tenants and
+/// [accounts](Event::account). If only one account has work, it may use every slot.
+///
+/// # Clones
+///
+/// A clone has its own copy of the routes and settings, so a method that takes `self` changes only
+/// the worker that it returns. Each run has its own slots: two running clones with a
+/// [`concurrency`](Self::concurrency) of 16 run up to 32 handlers, and
+/// [`concurrency_per_account`](Self::concurrency_per_account) is counted apart too.
+///
+/// Clones share the handlers, with whatever those capture, and the inbox, with its
+/// [limit on large bodies](crate::InboxBuilder::max_large_bodies). They also share the
+/// [`state`](Self::state) values, until `state` is called on a clone: that clone then gets its own
+/// clone of each value. A [`rate`](Self::rate) is counted in the store, over all workers that set
+/// it.
 #[derive(Clone)]
 #[must_use = "a worker does nothing until it is run"]
 pub struct Worker {
@@ -116,7 +128,8 @@ impl Worker {
     ) -> Self {
         let handler = Arc::new(handler);
         let call = move |event, states: &States| {
-            let (handler, call) = (handler.clone(), Call::new(event, states.clone()));
+            let handler = handler.clone();
+            let call = Call::new(event, states.clone());
             async move { handler.call(call).await }.boxed()
         };
         self.routes.add(source, pattern, Action::Handle(Arc::new(call)));
@@ -148,10 +161,11 @@ impl Worker {
         self
     }
 
-    /// How many of those may be for one tenant and account of a source. Default: all.
+    /// How many handlers run at once for one tenant and account of a source. Default: no limit but
+    /// [`concurrency`](Self::concurrency).
     ///
-    /// This keeps slots free for the others while one has many slow events. Events with neither a
-    /// tenant nor an account count as one account's.
+    /// This keeps slots free for other accounts while one account has many slow events. Events with
+    /// neither a tenant nor an account count as one account's.
     pub fn concurrency_per_account(mut self, handlers: usize) -> Self {
         self.concurrency_per_account = Some(handlers.max(1));
         self
@@ -175,7 +189,7 @@ impl Worker {
     fn check(&self) -> Result<(), SetupError> {
         self.routes.check()?;
         self.argument_checks.iter().try_for_each(|check| check(&self.states))?;
-        // With a mistyped name, the setting would quietly not apply.
+        // A rule for a source without routes is probably a typo, and would silently never apply.
         match self.rules.keys().find(|&source| !self.routes.sources().contains(source)) {
             Some(source) => Err(SetupError::Routes(format!(
                 "`dedupe_by`, `in_order` or `rate` names {source:?}, which has none"
@@ -201,7 +215,7 @@ impl fmt::Debug for Worker {
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum WorkerError {
-    /// It did not start.
+    /// The worker is set up wrongly, and did not start.
     #[error(transparent)]
     Setup(#[from] SetupError),
 

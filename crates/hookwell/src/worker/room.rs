@@ -7,17 +7,17 @@ use futures_util::future::BoxFuture;
 
 use crate::engine::{LargeBodies, Room};
 
-pub(super) struct WorkersRoom {
+pub(super) struct WorkerRoom {
     large_bodies: LargeBodies,
-    /// Resolves when there is room for a body that the last lease had none for.
+    /// Resolves when there is room for a body that did not fit in the last lease call.
     wait: Option<BoxFuture<'static, Room>>,
-    /// The queues that may have stopped at that body.
+    /// The queues whose next job may be the one with that body.
     waiting_queues: BTreeSet<usize>,
-    /// What the wait gave, for the next lease.
+    /// The room that `wait` resolved to, reserved for the next lease call.
     granted: Room,
 }
 
-impl WorkersRoom {
+impl WorkerRoom {
     pub(super) fn new(large_bodies: LargeBodies) -> Self {
         Self { large_bodies, wait: None, waiting_queues: BTreeSet::new(), granted: Room::default() }
     }
@@ -29,7 +29,7 @@ impl WorkersRoom {
         room
     }
 
-    /// Begins to wait for room for a body of `bytes`, unless it is waiting already.
+    /// Begins to wait for room for a body of `bytes`, unless a wait is already under way.
     pub(super) fn wait_for(&mut self, bytes: usize, queues: Vec<usize>) {
         self.waiting_queues.extend(queues);
         self.wait.get_or_insert_with(|| self.large_bodies.wait_for(bytes).boxed());

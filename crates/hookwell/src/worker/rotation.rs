@@ -14,7 +14,7 @@ const PROBE_INTERVAL: Duration = Duration::from_secs(1);
 /// A worker's queues, each named by its index.
 pub(super) struct Rotation {
     /// In the order of their sources' names.
-    places: Vec<Place>,
+    states: Vec<QueueState>,
     /// The queues that may have work, in the order in which they get slots.
     awake: VecDeque<usize>,
     /// When queues that have a rate, or are probing, may start their next job.
@@ -23,68 +23,74 @@ pub(super) struct Rotation {
     pub(super) slows_to_probes: bool,
 }
 
-struct Place {
-    /// What the next ask says, but for its size.
+struct QueueState {
+    /// The template for the next ask. `max` and `retries_first` are set each time.
     ask: Ask,
     asks_so_far: u64,
     is_awake: bool,
     /// The last ask got a job.
     had_work: bool,
-    /// Set while its handler's service cannot be reached: when it may start one more job.
+    /// When the queue may start its next job. It is set only while the handler's service cannot be
+    /// reached.
     next_probe: Option<Instant>,
 }
 
 impl Rotation {
     pub(super) fn new(worker: &Worker) -> Self {
-        let place = |source: String| {
+        let state = |source: String| {
             let rate = worker.rules.get(&source).and_then(|rules| rules.rate);
             let queue = Queue::new(source, worker.consumer.as_deref().unwrap_or_default());
             let ask =
                 Ask { rate, lane_limit: worker.concurrency_per_account, ..Ask::new(queue, 0) };
-            Place { ask, asks_so_far: 0, is_awake: false, had_work: false, next_probe: None }
+            QueueState { ask, asks_so_far: 0, is_awake: false, had_work: false, next_probe: None }
         };
-        let places = worker.routes.sources().into_iter().map(place).collect();
-        Self { places, awake: VecDeque::new(), alarms: Vec::new(), slows_to_probes: true }
+        let states = worker.routes.sources().into_iter().map(state).collect();
+        Self { states, awake: VecDeque::new(), alarms: Vec::new(), slows_to_probes: true }
     }
 
     pub(super) fn queues(&self) -> impl Iterator<Item = &Queue> {
-        self.places.iter().map(|place| &place.ask.queue)
+        self.states.iter().map(|state| &state.ask.queue)
     }
 
     pub(super) fn has_work(&self) -> bool {
         !self.awake.is_empty()
     }
 
-    /// The queue is served after those that are waiting already.
+    /// Marks a queue as possibly having work. It is served after the queues that are already awake.
     pub(super) fn wake(&mut self, index: usize) {
-        if !std::mem::replace(&mut self.places[index].is_awake, true) {
+        if !std::mem::replace(&mut self.states[index].is_awake, true) {
             self.awake.push_back(index);
         }
     }
 
     pub(super) fn wake_first(&mut self, index: usize) {
-        self.places[index].is_awake = true;
+        self.states[index].is_awake = true;
         self.awake.retain(|&other| other != index);
         self.awake.push_front(index);
     }
 
     pub(super) fn wake_all(&mut self) {
-        (0..self.places.len()).for_each(|index| self.wake(index));
+        for index in 0..self.states.len() {
+            self.wake(index);
+        }
     }
 
     pub(super) fn next_alarm(&self) -> Option<Instant> {
         self.alarms.iter().map(|&(time, _)| time).min()
     }
 
-    /// Shares `slots` evenly between the queues at the front, which are asleep afterwards.
+    /// Shares `slots` evenly between the queues at the front of `awake`, and marks those queues as
+    /// asleep.
     pub(super) fn asks(&mut self, slots: usize) -> Vec<Ask> {
         let now = Instant::now();
         let rung: Vec<_> = self.alarms.extract_if(.., |(time, _)| *time <= now).collect();
-        rung.into_iter().for_each(|(_, index)| self.wake(index));
+        for (_, index) in rung {
+            self.wake(index);
+        }
         for index in std::mem::take(&mut self.awake) {
-            match self.places[index].next_probe {
+            match self.states[index].next_probe {
                 Some(time) if time > now => {
-                    self.places[index].is_awake = false;
+                    self.states[index].is_awake = false;
                     self.set_alarm(index, time);
                 }
                 _ => self.awake.push_back(index),
@@ -93,31 +99,34 @@ impl Rotation {
 
         let count = slots.min(self.awake.len());
         let ask = |(nth, index): (usize, usize)| {
-            let place = &mut self.places[index];
-            place.is_awake = false;
-            place.asks_so_far += 1;
-            // Plain alternation would give each of two lanes the same kind of job every time.
-            let retries_first = place.asks_so_far.count_ones().is_multiple_of(2);
+            let state = &mut self.states[index];
+            state.is_awake = false;
+            state.asks_so_far += 1;
+            // Retries come first in half of the asks. If the flag simply alternated, two lanes that
+            // take turns would each always get the same value, and one kind of job would starve.
+            // The parity of the counter's set bits has no such period.
+            let retries_first = state.asks_so_far.count_ones().is_multiple_of(2);
             let mut max = slots / count + usize::from(nth < slots % count);
-            if let Some(next_probe) = &mut place.next_probe {
+            if let Some(next_probe) = &mut state.next_probe {
                 *next_probe = now + PROBE_INTERVAL;
                 max = 1;
             }
-            Ask { max, retries_first, ..place.ask.clone() }
+            Ask { max, retries_first, ..state.ask.clone() }
         };
         self.awake.drain(..count).enumerate().map(ask).collect()
     }
 
-    /// Notes what the store gave for an ask, and returns how many jobs that was. A queue that filled
-    /// its share may have more.
+    /// Notes the jobs that the store leased for `ask`, and returns their number. A queue that
+    /// filled its share may have more jobs, so it is woken again.
     pub(super) fn answered(&mut self, ask: &Ask, leased: &[Leased]) -> usize {
         let index = self.index_of(&ask.queue.source);
-        let own = || leased.iter().filter(|it| it.event.source() == ask.queue.source);
-        let (place, count) = (&mut self.places[index], own().count());
+        let own = || leased.iter().filter(|job| job.event.source() == ask.queue.source);
+        let state = &mut self.states[index];
+        let count = own().count();
         if let Some(last) = own().next_back() {
-            place.ask.after = Lane::of(last.event.envelope());
+            state.ask.after = Lane::of(last.event.envelope());
         }
-        let had_work = std::mem::replace(&mut place.had_work, count > 0);
+        let had_work = std::mem::replace(&mut state.had_work, count > 0);
         if count == ask.max {
             self.wake(index);
         } else if let Some(rate) = ask.rate.filter(|_| had_work || count > 0) {
@@ -131,23 +140,24 @@ impl Rotation {
         self.alarms.push((time, index));
     }
 
-    /// Slows a queue to one job a second, or ends that.
+    /// Slows a queue to one job a second if `is_unreachable`, and otherwise restores its full
+    /// speed.
     pub(super) fn set_unreachable(&mut self, index: usize, is_unreachable: bool) {
-        let place = &mut self.places[index];
-        let Queue { source, consumer, .. } = &place.ask.queue;
+        let state = &mut self.states[index];
+        let Queue { source, consumer, .. } = &state.ask.queue;
         let consumer = Some(consumer).filter(|name| !name.is_empty());
-        match (place.next_probe, is_unreachable) {
+        match (state.next_probe, is_unreachable) {
             (None, true) if self.slows_to_probes => {
                 tracing::warn!(
                     source,
                     consumer,
                     "a handler cannot reach its service: starting one event a second until it can"
                 );
-                place.next_probe = Some(Instant::now() + PROBE_INTERVAL);
+                state.next_probe = Some(Instant::now() + PROBE_INTERVAL);
             }
             (Some(_), false) => {
                 tracing::info!(source, consumer, "handling events at full speed again");
-                place.next_probe = None;
+                state.next_probe = None;
                 self.wake(index);
             }
             _ => {}
@@ -156,14 +166,14 @@ impl Rotation {
 
     /// Notes that a handler starts, and returns its lane if that has a limit.
     pub(super) fn started(&mut self, index: usize, leased: &Leased) -> Option<Lane> {
-        let ask = &mut self.places[index].ask;
+        let ask = &mut self.states[index].ask;
         let lane = ask.lane_limit.map(|_| Lane::of(leased.event.envelope()))?;
         ask.running.push(lane.clone());
         Some(lane)
     }
 
     pub(super) fn ended(&mut self, index: usize, lane: &Lane) {
-        let running = &mut self.places[index].ask.running;
+        let running = &mut self.states[index].ask.running;
         if let Some(position) = running.iter().position(|it| it == lane) {
             running.swap_remove(position);
         }
@@ -171,7 +181,7 @@ impl Rotation {
     }
 
     pub(super) fn index_of(&self, source: &str) -> usize {
-        let later = self.places.partition_point(|place| place.ask.queue.source.as_str() < source);
-        later.min(self.places.len() - 1)
+        let later = self.states.partition_point(|state| state.ask.queue.source.as_str() < source);
+        later.min(self.states.len() - 1)
     }
 }

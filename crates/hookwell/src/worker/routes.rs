@@ -1,3 +1,5 @@
+//! Which handler gets an event, by its source and type.
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 

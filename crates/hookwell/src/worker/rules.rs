@@ -16,8 +16,9 @@ pub(super) struct Rules {
 }
 
 impl Worker {
-    /// Makes a failed or snoozed event of `source` hold back the later ones with its
-    /// [subject](Event::subject), until it is done or dead. By default it steps aside.
+    /// Makes a failed or snoozed event of `source` hold back later events with the same
+    /// [subject](Event::subject), until it is done or dead. By default, the later events run while
+    /// it waits for its retry.
     ///
     /// The order is that of arrival, which need not be the order in which things happened.
     pub fn in_order(mut self, source: &str) -> Self {
@@ -25,8 +26,9 @@ impl Worker {
         self
     }
 
-    /// Starts at most so many of this consumer's attempts on `source` in each period, over all
-    /// workers that have this setting. They are spread evenly, with a burst of at most a second's worth.
+    /// Starts at most `attempts` of this consumer's attempts on `source` in each period `per`, over
+    /// all workers that have this setting. The attempts are spread evenly, with a burst of at most
+    /// a second's worth.
     pub fn rate(mut self, source: &str, attempts: u32, per: Duration) -> Self {
         self.rules_of(source).rate = Some(Rate::new(attempts, per));
         self

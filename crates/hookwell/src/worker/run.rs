@@ -11,14 +11,16 @@ use super::{Worker, WorkerError};
 use crate::engine::Subscription;
 use crate::text::loggable;
 
-/// After an outage, leases have expired on events that other replicas handled and could not report.
-/// They try every second, so this worker waits until their reports are in.
+/// How long a worker waits after an outage before it leases again. Other replicas may have handled
+/// jobs that they could not report, and those leases may have expired. The replicas retry their
+/// reports every second, so waiting lets the reports arrive before the jobs are handled again.
 const HEAD_START_FOR_REPORTS: Duration = Duration::from_secs(3);
 
 impl Worker {
     /// Runs until `shutdown` completes, and then lets running handlers finish.
     ///
-    /// It outlasts an outage of the store. Wrong routes are an error at once.
+    /// The worker keeps running through an outage of the store. If its routes are invalid, it
+    /// returns an error at once.
     pub async fn run_until(self, shutdown: impl Future) -> Result<(), WorkerError> {
         // Logged too, because the result of a spawned worker is easily left unread.
         self.check().inspect_err(|error| tracing::error!(%error, "a worker cannot start"))?;
@@ -33,6 +35,8 @@ impl Worker {
                 () = &mut shutdown => break,
                 () = time_to_lease(&mut slots, &mut subscription, has_failed) => {}
             }
+            // Outside the `select!`, so that shutdown cannot cancel a lease call and abandon its
+            // jobs.
             let filled = slots.fill().await.inspect_err(|error| {
                 tracing::warn!(error = &*loggable(&error.to_string()), "could not lease events");
             });
@@ -65,6 +69,7 @@ impl Worker {
     }
 }
 
+/// Waits until the store is up, a slot is free and a queue may have work.
 async fn time_to_lease(slots: &mut Slots, subscription: &mut Subscription, mut has_failed: bool) {
     loop {
         if has_failed || subscription.has_seen_outage() {
@@ -84,7 +89,9 @@ async fn time_to_lease(slots: &mut Slots, subscription: &mut Subscription, mut h
             () = subscription.woken() => false,
             () = slots.can_lease() => true,
         };
-        subscription.take_woken().into_iter().for_each(|queue| slots.rotation.wake(queue));
+        for queue in subscription.take_woken() {
+            slots.rotation.wake(queue);
+        }
         if can_lease && !subscription.has_seen_outage() {
             return;
         }

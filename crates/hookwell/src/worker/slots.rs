@@ -12,9 +12,9 @@ use tokio::task::{JoinError, JoinSet};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tracing::Instrument;
 
-use super::content::Claims;
+use super::content::ContentClaims;
 use super::dispatch::Dispatched;
-use super::room::WorkersRoom;
+use super::room::WorkerRoom;
 use super::rotation::Rotation;
 use super::{Worker, WorkerError};
 use crate::engine::{Attempt, LeaseTiming, Room, Unrecorded, call_store};
@@ -24,24 +24,28 @@ use crate::text::loggable;
 /// How long a worker that is stopping waits for the store.
 const RECORDING_PATIENCE: Duration = Duration::from_secs(10);
 
-/// How long reports wait for a lease call that is under way. If that call hung, their own leases could
-/// expire, and another replica would handle their jobs again.
+/// How long new reports wait for a lease call that is under way before they are sent separately. If
+/// they waited for a call that hung, their leases could expire, and another replica would handle
+/// their jobs again.
 const LONGEST_WAIT_FOR_A_LEASE: Duration = Duration::from_millis(100);
 
-/// A job takes up a slot while its handler runs. Its report then goes to the store with the next
-/// lease if that is about to be asked for, and otherwise alone.
+/// The slots of one run of a worker. A job takes up a slot while its handler runs. The job's report
+/// then goes to the store with the next lease call if one is about to be made, and otherwise
+/// separately.
 pub(super) struct Slots {
     worker: Arc<Worker>,
     pub(super) rotation: Rotation,
-    room: WorkersRoom,
-    /// Halved when a lease fails, since large bodies on a slow link would time out together for ever.
+    room: WorkerRoom,
+    /// The most jobs to ask for in one lease call. It is halved when a call fails, because a call
+    /// for many large bodies over a slow link would otherwise time out every time.
     max_lease: usize,
     /// Handlers have been started since the worker last waited for any to end.
     has_just_leased: bool,
     running: JoinSet<Ended>,
     /// Reports that have not been sent.
     unsent: Vec<Unsent>,
-    /// Reports that were sent alone. Each gives its [`Unsent::turn_in`] once the store has it.
+    /// Reports that were sent separately. Each resolves to its [`Unsent::queue_to_wake`] once the
+    /// store has recorded it.
     recording: FuturesUnordered<BoxFuture<'static, Option<usize>>>,
 }
 
@@ -54,9 +58,9 @@ struct Ended {
 
 struct Unsent {
     report: Unrecorded,
-    /// The job's queue, if the job has a subject. Recording the report may make the next job of that
-    /// subject ready.
-    turn_in: Option<usize>,
+    /// The job's queue, if the job has a subject. Recording the report may make the next job of
+    /// that subject ready.
+    queue_to_wake: Option<usize>,
 }
 
 impl Slots {
@@ -67,7 +71,7 @@ impl Slots {
         }
         Self {
             rotation,
-            room: WorkersRoom::new(worker.engine.large_bodies().clone()),
+            room: WorkerRoom::new(worker.engine.large_bodies().clone()),
             max_lease: worker.concurrency,
             worker: Arc::new(worker),
             has_just_leased: false,
@@ -79,7 +83,8 @@ impl Slots {
 
     pub(super) fn free(&self) -> usize {
         let slots = self.worker.concurrency;
-        // A crash would repeat each event whose report is waiting, so those must not pile up.
+        // After a crash, every job whose report was not recorded is handled again. To bound that
+        // number, waiting reports beyond twice the concurrency each take up a slot.
         let overdue = self.recording.len().saturating_sub(slots.saturating_mul(2));
         slots.saturating_sub(self.running.len() + overdue)
     }
@@ -97,6 +102,8 @@ impl Slots {
         let mut request = LeaseRequest::new(asks, timing.lease());
         request.room_for_large_bodies = room.bytes();
 
+        // Read before the call. A report that is recorded during the call ends its attempt, but the
+        // store may already have leased the job again.
         let unrecorded = self.worker.engine.attempts().jobs();
         let leases = self.lease_and_report(&mut request).await;
         let Leases { jobs, lacked_room_for } =
@@ -113,9 +120,10 @@ impl Slots {
             }
         }
 
-        let mut claims = Claims::default();
+        let mut claims = ContentClaims::default();
         for leased in jobs {
-            // Its lease expired while this process was still handling it, or reporting on it.
+            // Skip a job whose lease expired while this process was still handling it or reporting
+            // on it. Starting the job would run its handler twice.
             if !(leased.interrupted && unrecorded.contains(&leased.lease.key)) {
                 self.start(leased, timing, &mut claims, &mut room);
             }
@@ -126,7 +134,7 @@ impl Slots {
         Ok(count)
     }
 
-    /// Makes the store's call, with the unsent reports in the request.
+    /// Calls `Store::lease`, with the unsent reports in the request if the store wants them there.
     async fn lease_and_report(&mut self, request: &mut LeaseRequest) -> Result<Leases, StoreError> {
         if !self.worker.engine.store().wants_reports_with_leases() {
             self.send_reports();
@@ -148,13 +156,14 @@ impl Slots {
             never = report_meanwhile => match never {},
         };
         if leases.is_err() {
+            // The store may not have recorded these reports, so send them again separately.
             self.unsent = carried;
             self.send_reports();
             return leases;
         }
-        for Unsent { report, turn_in } in carried {
+        for Unsent { report, queue_to_wake } in carried {
             report.mark_recorded();
-            if let Some(queue) = turn_in {
+            if let Some(queue) = queue_to_wake {
                 self.rotation.wake(queue);
             }
         }
@@ -162,8 +171,8 @@ impl Slots {
     }
 
     fn send_reports(&mut self) {
-        for Unsent { report, turn_in } in self.unsent.drain(..) {
-            self.recording.push(report.record().map(move |()| turn_in).boxed());
+        for Unsent { report, queue_to_wake } in self.unsent.drain(..) {
+            self.recording.push(report.record().map(move |()| queue_to_wake).boxed());
         }
     }
 
@@ -171,7 +180,7 @@ impl Slots {
         &mut self,
         mut leased: Leased,
         timing: LeaseTiming,
-        claims: &mut Claims,
+        claims: &mut ContentClaims,
         room: &mut Room,
     ) {
         let worker = self.worker.clone();
@@ -191,7 +200,7 @@ impl Slots {
             tracestate = header("tracestate").as_deref(),
         );
         let queue = self.rotation.index_of(event.source());
-        let turn_in = event.subject().map(|_| queue);
+        let queue_to_wake = event.subject().map(|_| queue);
         let size = event.body().len();
         let room = (size > LeaseRequest::LARGE_BODY).then(|| room.split_off(size));
         let limited_lane = self.rotation.started(queue, &leased);
@@ -201,7 +210,7 @@ impl Slots {
             let Dispatched { report, is_unreachable } =
                 worker.dispatch(leased, &attempt, content).await;
             drop(room);
-            let unsent = Unsent { report: attempt.end(report), turn_in };
+            let unsent = Unsent { report: attempt.end(report), queue_to_wake };
             Ended { queue, limited_lane, is_unreachable, unsent }
         };
         self.running.spawn(task.instrument(span));
@@ -218,10 +227,11 @@ impl Slots {
                 () = sleep_until(alarm.unwrap_or_else(Instant::now)), if alarm.is_some() => return,
             }
         }
-        // Handlers that began together often end together, and one lease can replace them all.
-        let most = self.worker.concurrency - self.worker.concurrency / 4;
+        // Handlers that began together often end together. Wait up to a millisecond for three
+        // quarters of the slots to be free, so that one lease call can fill them all.
+        let enough_free = self.worker.concurrency - self.worker.concurrency / 4;
         let gather = async {
-            while is_busy && self.free() < most {
+            while is_busy && self.free() < enough_free {
                 self.next_change().await;
             }
             if is_busy && !self.running.is_empty() {
@@ -231,8 +241,8 @@ impl Slots {
         let _ = timeout(Duration::from_millis(1), gather).await;
     }
 
-    /// Sends each report as its handler ends, for a worker that is not going to lease soon. It never
-    /// returns.
+    /// Sends each report as its handler ends, for a worker that is not going to lease soon. It
+    /// never returns.
     pub(super) async fn keep_reporting(&mut self) -> Infallible {
         loop {
             self.send_reports();
@@ -240,7 +250,7 @@ impl Slots {
         }
     }
 
-    /// If a job was left for lack of room, waits until there is room for it.
+    /// If a job was not leased because its large body did not fit, waits until the body fits.
     pub(super) async fn until_there_is_room(&mut self) {
         while self.room.is_waiting() {
             self.next_change().await;
@@ -250,14 +260,15 @@ impl Slots {
     /// Waits until a handler ends, a report is recorded, or a large body gets its room.
     async fn next_change(&mut self) {
         tokio::select! {
-            Some(ended) = self.running.join_next() => self.note(ended),
-            Some(turn_in) = self.recording.next() => {
-                if let Some(queue) = turn_in {
+            Some(ended) = self.running.join_next() => self.note_ended(ended),
+            Some(queue_to_wake) = self.recording.next() => {
+                if let Some(queue) = queue_to_wake {
                     self.rotation.wake(queue);
                 }
             }
             queues = self.room.granted() => {
-                // First, or another queue's lease would take the room and give it back unused.
+                // Serve these queues first. Otherwise a lease call for another queue would take the
+                // room and free it unused.
                 for queue in queues {
                     self.rotation.wake_first(queue);
                 }
@@ -265,7 +276,7 @@ impl Slots {
         }
     }
 
-    fn note(&mut self, ended: Result<Ended, JoinError>) {
+    fn note_ended(&mut self, ended: Result<Ended, JoinError>) {
         // A handler's panic is caught, so a task fails only if the runtime is shutting down.
         let Ok(Ended { queue, limited_lane, is_unreachable, unsent }) = ended else { return };
         if let Some(lane) = limited_lane {
@@ -275,16 +286,17 @@ impl Slots {
         self.unsent.push(unsent);
     }
 
-    /// Lets go of any room that this worker has or waits for, which other workers may need.
+    /// Frees the room for large bodies that this worker has reserved or waits for, since other
+    /// workers may need it.
     pub(super) fn stop_leasing(&mut self) {
-        self.room = WorkersRoom::new(self.worker.engine.large_bodies().clone());
+        self.room = WorkerRoom::new(self.worker.engine.large_bodies().clone());
     }
 
     /// Waits for every handler, and then for every report.
     pub(super) async fn finish(&mut self) -> Result<(), WorkerError> {
         self.send_reports();
         while let Some(ended) = self.running.join_next().await {
-            self.note(ended);
+            self.note_ended(ended);
             self.send_reports();
         }
         let recorded = timeout(RECORDING_PATIENCE, self.recording.by_ref().count()).await;

@@ -1,3 +1,5 @@
+//! Storing the events of a kept refusal that has passed verification.
+
 use futures_util::future::try_join_all;
 
 use crate::Receiver;
@@ -6,8 +8,9 @@ use crate::store::{Claim, StoreError, StoreErrorKind};
 use crate::text::loggable;
 
 impl Receiver {
-    /// Queues the events at once, so that they keep their order. Gives the refusal's position when
-    /// they are stored, or `None` if the store will never take them.
+    /// Queues the events before the future is first polled, so that refusals are stored in the
+    /// order of the calls. Resolves to `position` once the events are durable, or to `None` if the
+    /// store refuses them.
     pub(super) fn admit(
         &self,
         position: u64,

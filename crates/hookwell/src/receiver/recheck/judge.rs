@@ -42,14 +42,15 @@ impl Kept {
 
 pub(super) enum Judgement {
     Admit(Intake),
-    /// It was genuine, and holds no event.
+    /// The request was a genuine handshake, so there is no event to store.
     Handshake,
-    /// It stays a refusal. This is what is known of it now.
+    /// The request remains a refusal, with these updated facts and state.
     Stays(Box<Refusal>),
 }
 
 impl Receiver {
-    /// A verifier that panics on one stranger's request must not keep the genuine ones out.
+    /// Verifies a kept refusal again. If the verifier panics, the refusal stays as it is, so that
+    /// one stranger's request cannot stop genuine refusals from being admitted.
     pub(super) fn judge(&self, kept: &Kept, signer: &Signer) -> Judgement {
         catch_unwind(AssertUnwindSafe(|| self.judge_or_panic(kept, signer)))
             .unwrap_or_else(|_| Judgement::Stays(Box::new(kept.refusal.clone())))
@@ -57,7 +58,10 @@ impl Receiver {
 
     fn judge_or_panic(&self, kept: &Kept, signer: &Signer) -> Judgement {
         let mut refusal = Box::new(kept.refusal.clone());
-        let (facts, is_approved) = (&mut refusal.facts, refusal.state == RefusalState::Approved);
+        let is_approved = refusal.state == RefusalState::Approved;
+        let facts = &mut refusal.facts;
+        // Credentials are never stored, so they cannot be checked now. If any are required, the
+        // request must have passed them when it arrived.
         if self.0.credentials.is_some() && !facts.signed_in
             || signer.needs_sign_in && facts.signed_in_as != signer.claimant.tenant
         {
@@ -65,6 +69,7 @@ impl Receiver {
             return Judgement::Stays(refusal);
         }
 
+        // Every replica derives the same seed from the stored refusal.
         let seed = format!("{} {}", facts.received_at, facts.nonce);
         match self.verify(&signer.claimant, &self.delivery(kept), Some(seed.as_bytes())) {
             Ok(Verified::Handshake(_)) => return Judgement::Handshake,
@@ -78,7 +83,8 @@ impl Receiver {
                 refusal.state = RefusalState::Waiting;
             }
             Ok(Verified::Events(intake)) => return Judgement::Admit(intake),
-            // A replica with older keys knows no better than the one that refused it.
+            // This replica's keys are older than those of the replica that refused the request, so
+            // the recorded reason is left as it is.
             Err(_)
                 if self
                     .key_set()
@@ -89,7 +95,7 @@ impl Receiver {
                     facts.has_finding = false;
                 }
                 facts.reason = rejection.kind();
-                facts.detail = abort(rejection.detail(), 512).to_owned();
+                facts.detail = truncated(rejection.detail(), 512).to_owned();
                 if rejection.kind() == RejectionKind::OutsideWindow {
                     refusal.state = RefusalState::Waiting;
                 }
@@ -98,8 +104,9 @@ impl Receiver {
         Judgement::Stays(refusal)
     }
 
-    /// Whether the key that verified it is one that the refusing replica had dropped, or never had,
-    /// after this one loaded it. While a leaked key is being removed, some replicas still have it.
+    /// Whether the key that verified `intake` may have been revoked: the refusing replica lacked
+    /// the key, although its keys changed after this replica loaded the key. While a leaked key is
+    /// being removed, some replicas still have it, and they must not admit what it signed.
     fn has_outdated_key(&self, intake: &Intake, facts: &RefusalFacts) -> bool {
         let key = intake.events.first().and_then(|new| new.event.envelope().verified_by.as_ref());
         let Some((key, own)) = key.zip(self.key_set()) else { return false };
@@ -107,7 +114,8 @@ impl Receiver {
             && own.keys.get(key).is_some_and(|&since| Some(since) < facts.keys_changed_at)
     }
 
-    /// The refusal with its likely cause. That hashes its body up to a hundred times.
+    /// Returns the refusal with its likely cause. This is slow: it hashes the body up to a hundred
+    /// times.
     pub(super) fn diagnose(&self, kept: &Kept, signer: &Signer) -> Refusal {
         let mut refusal = kept.refusal.clone();
         let explain = || signer.claimant.verifier.explain(&self.delivery(kept));
@@ -130,7 +138,7 @@ impl Receiver {
 
 impl RefusalFacts {
     fn set_finding(&mut self, finding: &str) {
-        self.cause = Some(abort(finding, 512).to_owned());
+        self.cause = Some(truncated(finding, 512).to_owned());
         self.has_finding = true;
     }
 }

@@ -18,13 +18,15 @@ use crate::engine::KeySet;
 use crate::measure;
 
 impl Receiver {
-    /// Begins to verify the source's [kept refusals](Self::keep_refusals) again, until this receiver
-    /// and its clones are dropped. Only the source's receiver that was started last does that.
+    /// Begins to verify the source's [kept refusals](Self::keep_refusals) again, until this
+    /// receiver and its clones are dropped. If a source has several receivers, only the receiver
+    /// that was started last does so.
     ///
     /// Adapters call this as they mount a receiver, and so does its first request.
     pub fn start(&self) {
         self.0.started.0.get_or_init(|| {
-            // The task gets a copy of the settings. If it shared them, they would never be dropped.
+            // The task gets a copy of the settings. Dropping the original settings aborts the task,
+            // so a task that shared them would keep itself running.
             let copy = Self(Arc::new(Settings::clone(&self.0)));
             if let Keys::One(keys) = &self.0.keys {
                 self.0.engine.sources().inherit_keys(&self.0.source, &keys.last_seen);
@@ -46,10 +48,13 @@ impl Receiver {
             measure::kept_refusals(&self.0.source, &own);
             let earlier_keys = std::mem::replace(&mut keys, self.key_set());
             if keys != earlier_keys {
+                // A new sweeper has checked nothing, so it tries every refusal with the new keys.
                 sweeper = Sweeper::new(self.clone());
             }
             if keys != earlier_keys || next_heartbeat <= Instant::now() {
-                keys.iter().for_each(|keys| self.announce(keys));
+                if let Some(keys) = &keys {
+                    self.announce(keys);
+                }
                 next_heartbeat = Instant::now() + Activity::KEY_HEARTBEAT;
             }
             if self.0.refusal_limits.keep_any() {
@@ -59,7 +64,7 @@ impl Receiver {
         }
     }
 
-    /// Tells operators which keys are loaded, also those that verify nothing.
+    /// Records which keys are loaded, so that operators also see keys that have verified nothing.
     fn announce(&self, keys: &KeySet) {
         for fingerprint in keys.keys.keys() {
             let key = KeyName::new(&self.0.source, None, fingerprint);
@@ -68,7 +73,8 @@ impl Receiver {
     }
 }
 
-/// The task of a receiver that has started. It ends when this is dropped, and a clone has none.
+/// The recheck task of a receiver that has started. Dropping this aborts the task. A clone is
+/// empty, so copied settings count as not started.
 #[derive(Default)]
 pub(super) struct Started(OnceLock<AbortHandle>);
 
@@ -80,6 +86,8 @@ impl Clone for Started {
 
 impl Drop for Started {
     fn drop(&mut self) {
-        self.0.get().into_iter().for_each(AbortHandle::abort);
+        if let Some(task) = self.0.get() {
+            task.abort();
+        }
     }
 }

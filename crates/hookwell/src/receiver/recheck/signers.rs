@@ -1,4 +1,4 @@
-//! Whose keys a refusal is checked with, and noticing when those change.
+//! Finding the keys to check a refusal with, and noticing when they change.
 
 use std::collections::HashMap;
 use std::panic::AssertUnwindSafe;
@@ -12,15 +12,16 @@ use crate::receiver::Keys;
 use crate::receiver::intake::Claimant;
 use crate::receiver::tenants::Lookup;
 
-/// Nothing tells a receiver that a tenant's keys have changed, so it asks this often.
+/// Nothing notifies a receiver when a tenant's keys change, so it repeats lookups this often.
 const LOOKUP_INTERVAL: Duration = Duration::from_secs(4);
-/// It asks about this many names at once, since junk can claim thousands.
+/// The most names that one round looks up. Junk requests can claim thousands of names.
 const NAMES_AT_ONCE: usize = 80;
-/// A tenant can also be mended in ways that its keys do not show, such as its public URL.
+/// How often a tenant's refusals are verified again although its keys are unchanged. A correction,
+/// such as a new public URL, may not show in the keys.
 const RECHECK_INTERVAL: Duration = Duration::from_secs(5 * 60);
 
 /// The tenant that a refusal names. A receiver without tenants has only `None`.
-pub(super) type Name = Option<String>;
+pub(super) type ClaimedTenant = Option<String>;
 
 #[derive(Clone)]
 pub(super) struct Signer {
@@ -31,17 +32,18 @@ pub(super) struct Signer {
 
 pub(super) struct Signers {
     receiver: Receiver,
-    known: HashMap<Name, Known>,
-    /// What was found since [`forget_answers`](Self::forget_answers).
-    answers: HashMap<Name, Option<Signer>>,
+    known: HashMap<ClaimedTenant, LastLookup>,
+    /// The results of lookups since [`forget_answers`](Self::forget_answers).
+    answers: HashMap<ClaimedTenant, Option<Signer>>,
     /// Names whose refusals must be verified again.
-    changed: Vec<Name>,
+    changed: Vec<ClaimedTenant>,
     next_lookups: Instant,
 }
 
-struct Known {
-    /// All that a verdict is known to depend on. `None` if the name was not found.
-    keys: Option<(Vec<String>, Name, bool)>,
+struct LastLookup {
+    /// What a verdict is known to depend on: the key fingerprints, the tenant's canonical name, and
+    /// whether the tenant has credentials. `None` if the name was not found.
+    keys: Option<(Vec<String>, Option<String>, bool)>,
     looked_up_at: Instant,
     changed_at: Instant,
 }
@@ -58,14 +60,14 @@ impl Signers {
         }
     }
 
-    /// Call this after listing refusals. An earlier answer could have a key that was removed before
-    /// one of them arrived.
+    /// Discards the results of earlier lookups. Call this after listing refusals: an earlier result
+    /// could have a key that was removed before a listed refusal arrived, and would admit it.
     pub(super) fn forget_answers(&mut self) {
         self.answers.clear();
     }
 
     /// `None` if there is no such tenant, or the lookup fails.
-    pub(super) async fn get(&mut self, name: &Name) -> Option<Signer> {
+    pub(super) async fn get(&mut self, name: &ClaimedTenant) -> Option<Signer> {
         if !self.answers.contains_key(name) {
             let found = self.receiver.find_signer(name.as_deref()).await;
             self.note(name, found.as_ref());
@@ -74,13 +76,14 @@ impl Signers {
         self.answers[name].clone()
     }
 
-    fn note(&mut self, name: &Name, found: Option<&Signer>) {
+    /// Records the result of a lookup, and adds `name` to `changed` if its refusals are due again.
+    fn note(&mut self, name: &ClaimedTenant, found: Option<&Signer>) {
         let keys = found.map(|Signer { claimant, needs_sign_in }| {
             let fingerprints = claimant.verifier.key_fingerprints(self.receiver.0.engine.now());
             (fingerprints, claimant.tenant.clone(), *needs_sign_in)
         });
         let now = Instant::now();
-        let fresh = Known { keys: keys.clone(), looked_up_at: now, changed_at: now };
+        let fresh = LastLookup { keys: keys.clone(), looked_up_at: now, changed_at: now };
         let known = self.known.entry(name.clone()).or_insert(fresh);
         let is_stale = keys.as_ref().is_some_and(|(fingerprints, ..)| {
             let interval = if fingerprints.is_empty() { LOOKUP_INTERVAL } else { RECHECK_INTERVAL };
@@ -94,7 +97,8 @@ impl Signers {
         }
     }
 
-    /// Looks up the names that have waited longest, if it is time. Half are of tenants that exist.
+    /// Once every `LOOKUP_INTERVAL`, repeats the lookups that are oldest. Half of each round is
+    /// reserved for tenants that exist, so that junk names cannot crowd them out.
     pub(super) async fn look_again(&mut self) {
         if Instant::now() < self.next_lookups {
             return;
@@ -102,7 +106,7 @@ impl Signers {
         let mut names: Vec<_> = self
             .known
             .iter()
-            .map(|(name, it)| (it.looked_up_at, it.keys.is_some(), name.clone()))
+            .map(|(name, known)| (known.looked_up_at, known.keys.is_some(), name.clone()))
             .collect();
         names.sort_unstable();
         let (found, unknown): (Vec<_>, Vec<_>) =
@@ -116,7 +120,7 @@ impl Signers {
         self.next_lookups = Instant::now() + LOOKUP_INTERVAL;
     }
 
-    pub(super) fn take_changed(&mut self) -> Vec<Name> {
+    pub(super) fn take_changed(&mut self) -> Vec<ClaimedTenant> {
         std::mem::take(&mut self.changed)
     }
 
@@ -124,7 +128,7 @@ impl Signers {
         !self.changed.is_empty()
     }
 
-    pub(super) fn retain(&mut self, is_named: impl Fn(&Name) -> bool) {
+    pub(super) fn retain(&mut self, is_named: impl Fn(&ClaimedTenant) -> bool) {
         self.known.retain(|name, _| is_named(name));
     }
 }

@@ -1,6 +1,7 @@
 //! Going through a source's refusals, so that each is verified once under each set of keys.
 //!
-//! Causes are looked for afterwards, since that is slow and anyone can ask for it.
+//! The causes of failures are diagnosed afterwards and at a limited rate, because diagnosis is slow
+//! and any stranger can cause a refusal.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::Duration;
@@ -10,7 +11,7 @@ use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep};
 
 use super::judge::{Judgement, Kept};
-use super::signers::{Name, Signer, Signers};
+use super::signers::{ClaimedTenant, Signer, Signers};
 use crate::Receiver;
 use crate::engine::call_store;
 use crate::measure::{self, RefusalOutcome};
@@ -19,13 +20,13 @@ use crate::store::{Refusal, RefusalCounts, RefusalState, RefusalStore, StoreErro
 use crate::text::loggable;
 
 const PAGE: usize = 1000;
-/// How much is read at once. A larger request goes alone.
+/// The most requests and bytes that are read at once. A larger request is read alone.
 const BATCH_REQUESTS: usize = 100;
 const BATCH_BYTES: usize = 2 << 20;
 const DIAGNOSED_BYTES: usize = 256 << 10;
 
-/// Work that a stranger can cause is followed by a rest this many times as long.
-const REST: u32 = 20;
+/// After work that a stranger can cause, the task sleeps this many times as long as the work took.
+const REST_FACTOR: u32 = 20;
 const LONGEST_REST: Duration = Duration::from_secs(2);
 /// How long one turn at diagnosis may go on, with its rests.
 const DIAGNOSIS_TURN: Duration = Duration::from_secs(1);
@@ -33,9 +34,10 @@ const DIAGNOSIS_TURN: Duration = Duration::from_secs(1);
 pub(super) struct Sweeper {
     receiver: Receiver,
     signers: Signers,
-    /// By position: the state in which each was verified, and the tenant that it names.
-    checked: HashMap<u64, (RefusalState, Name)>,
-    /// The counts before the last sweep that got to its end.
+    /// The refusals that have been verified, by position: the state that each had then, and the
+    /// tenant that it names.
+    checked: HashMap<u64, (RefusalState, ClaimedTenant)>,
+    /// The counts from before the last complete sweep. Different counts call for another sweep.
     swept: Option<RefusalCounts>,
     undiagnosed: BTreeMap<u64, Refusal>,
     next_diagnosis: Instant,
@@ -53,8 +55,8 @@ impl Sweeper {
         }
     }
 
-    /// Does what is due. With `sees_new_keys`, the caller makes a new sweeper when the keys change.
-    /// Otherwise this one looks for new keys itself.
+    /// Sweeps if the refusals or the keys have changed, and then diagnoses. If `sees_new_keys`, the
+    /// caller replaces the sweeper when the keys change. Otherwise the sweeper polls for new keys.
     pub(super) async fn work(&mut self, counts: RefusalCounts, sees_new_keys: bool) {
         if !counts.has_requests() {
             *self = Self { swept: Some(counts), ..Self::new(self.receiver.clone()) };
@@ -78,9 +80,11 @@ impl Sweeper {
     }
 
     async fn sweep(&mut self, counts: RefusalCounts) -> Result<(), StoreError> {
-        let (began, is_first) = (Instant::now(), self.swept.take().is_none());
+        let began = Instant::now();
+        let is_first = self.swept.take().is_none();
         let mut admitted = 0;
-        // It begins again when it meets a tenant's new keys, so that the oldest still come in first.
+        // A pass that finds a tenant with new keys stops and starts over, so that the tenant's
+        // oldest refusals are admitted first. The fourth pass may not stop, so that the sweep ends.
         for may_stop in [true, true, true, false] {
             let changed: HashSet<_> = self.signers.take_changed().into_iter().collect();
             self.checked.retain(|_, (_, name)| !changed.contains(name));
@@ -93,12 +97,13 @@ impl Sweeper {
             let left = self.checked.len();
             tracing::info!(admitted, left, "verified the kept refusals again");
         } else {
-            sleep((began.elapsed() * REST).min(LONGEST_REST)).await;
+            sleep((began.elapsed() * REST_FACTOR).min(LONGEST_REST)).await;
         }
         Ok(())
     }
 
-    /// Verifies those that have not been, oldest first. Returns whether it got to the end.
+    /// Verifies the refusals that are due, oldest first. Returns `false` if it stopped early
+    /// because `may_stop` is set and a tenant's keys changed.
     async fn pass(&mut self, may_stop: bool, admitted: &mut usize) -> Result<bool, StoreError> {
         let mut present = Vec::new();
         loop {
@@ -133,7 +138,8 @@ impl Sweeper {
     fn is_due(&self, refusal: &Refusal) -> bool {
         let age = self.receiver.0.engine.now().since(refusal.facts.received_at);
         let may_come_in = match refusal.state {
-            // An older one is about to be dropped, and its event's id may have been pruned.
+            // An older refusal may repeat an event whose id has been pruned, so admitting it could
+            // handle the event again. Such a refusal is about to be dropped.
             RefusalState::Unverified => age <= self.receiver.0.refusal_limits.age,
             state => state == RefusalState::Approved,
         };
@@ -141,16 +147,18 @@ impl Sweeper {
             && self.checked.get(&refusal.position).is_none_or(|(state, _)| *state != refusal.state)
     }
 
-    /// Those that are still there, each with the tenant that it names and that one's keys.
+    /// Reads the requests of `batch`, and looks up each request's tenant and keys. A refusal whose
+    /// request is no longer stored is skipped.
     async fn read(&mut self, batch: Vec<Refusal>) -> Result<Vec<Case>, StoreError> {
         let positions: Vec<_> = batch.iter().map(|refusal| refusal.position).collect();
         let requests = call_store(self.store().refused_requests(&positions)).await?;
         let kept: Vec<_> = batch
             .into_iter()
             .zip(requests)
-            .filter_map(|(it, stored)| Kept::new(it, &stored?))
+            .filter_map(|(refusal, stored)| Kept::new(refusal, &stored?))
             .collect();
-        // The name is read again, since the mistake may have been in where to look for it.
+        // The tenant's name is read from the request again, because the app may have been looking
+        // for it in the wrong place when the request arrived.
         let named = self.off_the_runtime(kept, |receiver, kept| match &receiver.0.keys {
             Keys::ByTenant(tenants) => (
                 tenants.claimed_name(&kept.head, &kept.body, receiver.0.profile.body_limit).ok(),
@@ -165,13 +173,16 @@ impl Sweeper {
         Ok(cases)
     }
 
-    /// Stores the events of those that pass, and records why the others fail. Returns how many passed.
+    /// Stores the events of the cases that pass, and records why the others fail. Returns how many
+    /// passed.
     async fn verify(&mut self, cases: Vec<Case>) -> Result<usize, StoreError> {
         let judged = self.off_the_runtime(cases, |receiver, Case { kept, name, signer }| {
             (signer.map(|signer| receiver.judge(&kept, &signer)), kept.refusal, name)
         });
-        let (mut admissions, mut finished, mut revised, mut checked) =
-            (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        let mut admissions = Vec::new();
+        let mut finished = Vec::new();
+        let mut revised = Vec::new();
+        let mut checked = Vec::new();
         for (judgement, before, name) in judged.await {
             checked.push((before.position, (before.state, name)));
             self.undiagnosed.remove(&before.position);
@@ -180,16 +191,19 @@ impl Sweeper {
                     admissions.push(self.receiver.admit(before.position, intake))
                 }
                 Some(Judgement::Handshake) => finished.push(before.position),
-                Some(Judgement::Stays(now)) if before.state == RefusalState::Unverified => {
-                    if now.state == RefusalState::Unverified && !now.facts.has_finding {
-                        self.undiagnosed.insert(now.position, (*now).clone());
+                Some(Judgement::Stays(after)) if before.state == RefusalState::Unverified => {
+                    if after.state == RefusalState::Unverified && !after.facts.has_finding {
+                        self.undiagnosed.insert(after.position, (*after).clone());
                     }
-                    revised.extend((*now != before).then_some(*now));
+                    if *after != before {
+                        revised.push(*after);
+                    }
                 }
                 _ => {}
             }
         }
-        // The events first: a crash in between leaves a refusal that is a repeat next time.
+        // Store the events before dropping their refusals. A crash in between then loses nothing:
+        // the refusal is admitted again, and its events are recognised as repeats.
         finished.extend(try_join_all(admissions).await?.into_iter().flatten());
         if !finished.is_empty() {
             let dropped = call_store(self.store().drop_refusals(&finished)).await?;
@@ -201,7 +215,7 @@ impl Sweeper {
         Ok(finished.len())
     }
 
-    /// Looks for causes for a moment, from the newest refusal.
+    /// Diagnoses refusals, newest first, for about `DIAGNOSIS_TURN` at most.
     async fn diagnose(&mut self) -> Result<(), StoreError> {
         let end = Instant::now() + DIAGNOSIS_TURN;
         while !self.undiagnosed.is_empty() && self.next_diagnosis.max(Instant::now()) < end {
@@ -215,7 +229,7 @@ impl Sweeper {
                 Some(receiver.diagnose(&kept, &signer?)).filter(|now| *now != kept.refusal)
             });
             self.revise(&Vec::from_iter(diagnosed.await.into_iter().flatten())).await?;
-            self.next_diagnosis = Instant::now() + began.elapsed() * REST;
+            self.next_diagnosis = Instant::now() + began.elapsed() * REST_FACTOR;
         }
         Ok(())
     }
@@ -231,7 +245,8 @@ impl Sweeper {
         self.receiver.0.engine.store().refusals()
     }
 
-    /// Hashing and inflating a stranger's bodies must not hold up the threads that answer requests.
+    /// Maps `items` on a blocking thread, so that hashing and inflating a stranger's bodies does
+    /// not hold up the threads that answer requests. If `work` panics, the result is empty.
     fn off_the_runtime<T: Send + 'static, U: Send + 'static>(
         &self,
         items: Vec<T>,
@@ -239,13 +254,14 @@ impl Sweeper {
     ) -> impl Future<Output = Vec<U>> + use<T, U> {
         let receiver = self.receiver.clone();
         let task =
-            spawn_blocking(move || items.into_iter().map(|it| work(&receiver, it)).collect());
+            spawn_blocking(move || items.into_iter().map(|item| work(&receiver, item)).collect());
         async { task.await.unwrap_or_default() }
     }
 }
 
+/// A kept refusal with the tenant that it names, and that tenant's keys if they were found.
 struct Case {
     kept: Kept,
-    name: Name,
+    name: ClaimedTenant,
     signer: Option<Signer>,
 }
