@@ -1,11 +1,11 @@
--- A row of `events` is now a job. An event's first job shares the event's row, and each of its other
--- jobs has a row whose `event` names that one. An unfinished job also has a row in `queue`.
+-- A row of `events` is now a job. An event's first job shares the event's row, and each of its other jobs has a row
+-- whose `event` is the position of that first row. An unfinished job also has a row in `queue`.
 --
 -- A process of format 1 may be running. It goes on storing events, and reports on those that it is
 -- handling, through the functions in format_1.sql. It can no longer lease, prune or change anything.
 
--- Its calls lock these in several orders. Waiting only briefly, and letting go of all to try again,
--- cannot deadlock with them, and does not hold them up behind a long backup.
+-- The calls of format 1 lock these tables in several orders. This block waits only briefly, and releases all its
+-- locks before it tries again. So it cannot deadlock with those calls, or make them queue behind a long backup.
 DO $$
 DECLARE
     usual text := current_setting('lock_timeout');
@@ -41,7 +41,7 @@ ALTER TABLE {schema}.events
     ADD turn        bytea,
     -- The key of the job in duplicate_of, while this one has its payload.
     ADD first_key   bytea,
-    -- Another job of its event finishes later, so pruning goes by that one.
+    -- Set if another job of its event finishes later. Pruning then goes by that job's finish time.
     ADD is_outlived boolean  NOT NULL DEFAULT false,
     -- As in the queue, once it has finished.
     ADD reruns      integer  NOT NULL DEFAULT 0,
@@ -50,8 +50,8 @@ ALTER TABLE {schema}.events
     ADD ended_at    timestamptz,
     ADD ending      text;
 
--- A pending job is timed while it has a due_at, and otherwise parked or ready. See `complete` for a
--- row whose state is 'done'.
+-- A pending job is timed while it has a due_at, and otherwise parked or ready. See complete_v1 for a row whose
+-- state is 'done'.
 ALTER TABLE {schema}.queue
     ADD event        bigint,
     ADD consumer     text    NOT NULL DEFAULT '' COLLATE "C",
@@ -73,7 +73,8 @@ ALTER TABLE {schema}.queue
     ADD ended_at     timestamptz,
     ADD ending       text;
 
--- The rest of a backlog is due already, and rewriting it would keep intake out for long.
+-- Makes first attempts with a future due_at due now. The rest of a backlog is due already, and rewriting it would
+-- block intake for long.
 UPDATE {schema}.queue SET scheduled_at = due_at, due_at = 'epoch' WHERE due_at > now() AND attempts = 0;
 -- A test has a key of its own: see EventKey::for_test.
 UPDATE {schema}.events SET key = substr(key, 9) || substr(key, 1, 8) WHERE origin = 'test';
@@ -97,7 +98,7 @@ ON {schema}.queue (source, consumer, lane, {schema}.is_retry(attempts, ending), 
 WHERE state = 'pending' AND due_at IS NULL AND NOT is_parked;
 CREATE INDEX ON {schema}.queue (turn, coalesce(event, position)) WHERE is_parked AND due_at IS NULL;
 CREATE INDEX ON {schema}.queue (source) WHERE state = 'dead' OR is_guarded;
--- A guard's job is among these while it runs, since it dies with no write when its lease expires.
+-- Jobs that may have failed. It includes a guard's running job, which dies with no write when its lease expires.
 CREATE INDEX ON {schema}.queue (coalesce(event, position)) WHERE last_error IS NOT NULL OR is_guarded;
 
 -- The position of the job that holds each turn. Parking a job and passing a turn on both lock this
@@ -110,8 +111,8 @@ CREATE TABLE {schema}.turns (
 ) WITH (autovacuum_vacuum_scale_factor = 0.02, vacuum_truncate = false);
 CREATE INDEX ON {schema}.turns (busy_until) WHERE holder IS NULL;
 
--- How many copies of an event came after the first. A write to the event's own row would abort a
--- handler's transaction whose isolation is stricter than READ COMMITTED.
+-- How many copies of an event came after the first. The count has its own table, because a write to the event's row
+-- would abort a handler's transaction whose isolation is stricter than READ COMMITTED.
 CREATE TABLE {schema}.repeats (
     position bigint PRIMARY KEY,
     copies   bigint NOT NULL
@@ -173,7 +174,7 @@ CREATE TABLE {schema}.refusals (
 ) WITH (autovacuum_vacuum_scale_factor = 0.05, vacuum_truncate = false);
 CREATE INDEX ON {schema}.refusals (source, position);
 
--- Apart, so that counting refusals does not read their bodies.
+-- A separate table, so that counting refusals does not read their bodies.
 CREATE TABLE {schema}.refused_requests (
     position bigint PRIMARY KEY,
     request  bytea  NOT NULL
@@ -219,13 +220,13 @@ CREATE FUNCTION {schema}.state_now(q {schema}.queue) RETURNS text LANGUAGE sql S
                 WHEN q.is_guarded THEN 'dead' ELSE 'pending' END
 $$;
 
--- When a job that finishes now is said to: see Store::prune.
+-- The finish time to record: now, or the trusted time if that is later. See Store::prune.
 CREATE FUNCTION {schema}.finishing_time() RETURNS timestamptz LANGUAGE plpgsql AS $$
 BEGIN
     RETURN greatest(clock_timestamp(), (SELECT trusted FROM clock WHERE one));
 END $$;
 
--- See Lane. This is one of its two halves.
+-- Encodes a tenant or an account as one half of a Lane.
 CREATE FUNCTION {schema}.lane_part(name bytea) RETURNS bytea LANGUAGE sql IMMUTABLE AS
 $$ SELECT coalesce(set_byte('\x00', 0, least(length(name), 255)) || substr(name, 1, 255), '\x00') $$;
 

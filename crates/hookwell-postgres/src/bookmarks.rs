@@ -1,11 +1,12 @@
 //! Where recent leases left off, for when the queue's indexes are full of dead entries.
 //!
-//! While any transaction in the database stays open, Postgres must keep the index entries of all the
-//! jobs that have been leased since it began. A lease starts at the oldest entry, so it reads past
-//! all of them, and gets slower with each job that is handled.
+//! While any transaction in the database stays open, Postgres must keep the index entries of all
+//! the jobs that have been leased since it began. A lease starts at the oldest entry, so it reads
+//! past all of them, and gets slower with each job that is handled.
 //!
-//! When a lease reports that, the next ones start where it stopped. They miss jobs that became ready
-//! behind a bookmark or in another lane, so bookmarks last only a few times as long as the slow lease took.
+//! When a lease reports that it read many entries, the next leases start where it stopped. Those
+//! leases miss jobs that became ready behind a bookmark or in another lane, so bookmarks last only
+//! a few times as long as the slow lease took.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -14,18 +15,19 @@ use std::time::Duration;
 use hookwell::store::{Lane, Queue};
 use tokio::time::Instant;
 
-/// Slow leases then take at most a fifth of a worker's time.
+/// Bookmarks last this many times as long as the slow lease took, so that slow leases take at most
+/// a fifth of a worker's time.
 const LIFETIMES_OF_A_SLOW_LEASE: u32 = 4;
 
 #[derive(Default)]
-pub(crate) struct Bookmarks(Mutex<HashMap<Queue, OfQueue>>);
+pub(crate) struct Bookmarks(Mutex<HashMap<Queue, QueueBookmarks>>);
 
-struct OfQueue {
+struct QueueBookmarks {
     lanes: BTreeMap<Lane, Mark>,
     expires_at: Instant,
 }
 
-/// The position of the event that a lane last gave, for each kind of job that it gave.
+/// The position of the event last leased from a lane, for first attempts and for retries.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Mark {
     pub(crate) first_attempts: Option<i64>,
@@ -51,7 +53,7 @@ impl Bookmarks {
     /// Starts to keep bookmarks for a queue, after a lease that took `slow_lease`.
     pub(crate) fn begin(&self, queue: &Queue, slow_lease: Duration) {
         let expires_at = Instant::now() + slow_lease * LIFETIMES_OF_A_SLOW_LEASE;
-        self.queues().insert(queue.clone(), OfQueue { lanes: BTreeMap::new(), expires_at });
+        self.queues().insert(queue.clone(), QueueBookmarks { lanes: BTreeMap::new(), expires_at });
     }
 
     /// Moves the bookmarks of a queue that has some to the jobs that were just leased.
@@ -69,7 +71,7 @@ impl Bookmarks {
         self.queues().remove(queue);
     }
 
-    fn queues(&self) -> MutexGuard<'_, HashMap<Queue, OfQueue>> {
+    fn queues(&self) -> MutexGuard<'_, HashMap<Queue, QueueBookmarks>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

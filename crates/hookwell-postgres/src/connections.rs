@@ -1,6 +1,7 @@
-//! A few connections that nothing else uses, and that mend themselves.
+//! The store's own connections, each of which is replaced when a call on it fails.
 //!
-//! A sqlx pool would add a round trip to each call, and hand out a connection again after a failure.
+//! A sqlx pool would add a round trip to each call, and hand out a connection again after a
+//! failure.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -12,7 +13,7 @@ use sqlx::{AssertSqlSafe, ConnectOptions, Connection, PgConnection, PgPool, Post
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
-/// A NAT or a firewall may forget a quiet connection without a word, some after four minutes.
+/// A NAT or a firewall may silently drop an idle connection, some after four minutes.
 const MAX_IDLE: Duration = Duration::from_mins(2);
 
 pub(crate) struct Connections {
@@ -23,7 +24,8 @@ pub(crate) struct Connections {
     size: usize,
     /// Whether each call begins a transaction of its own, at two more round trips.
     needs_begin: bool,
-    /// Whose connect options to follow. An app may renew a short-lived password there.
+    /// The pool whose connect options new sessions use. An app may renew a short-lived password
+    /// there.
     model: PgPool,
 }
 
@@ -42,7 +44,9 @@ struct InUse<'a> {
 
 impl Drop for InUse<'_> {
     fn drop(&mut self) {
-        lock(&self.connections.abandoned).extend(self.session.take().map(|session| session.name));
+        if let Some(name) = self.session.take().map(|session| session.name) {
+            lock(&self.connections.abandoned).push(name);
+        }
     }
 }
 
@@ -63,13 +67,14 @@ impl Connections {
         &self,
         query: impl Fn() -> Query<'q, Postgres, PgArguments>,
     ) -> Result<Vec<PgRow>, StoreError> {
-        // Not a setting of the session, which PgBouncer would pass on to the app's transactions.
+        // The isolation is set for each transaction, because PgBouncer would pass a setting of the
+        // session on to the app's transactions.
         self.fetch_in(self.needs_begin.then_some("BEGIN ISOLATION LEVEL READ COMMITTED"), query)
             .await
     }
 
-    /// The same for a listing. The planner overrates its cost on a large inbox, and would spend half a
-    /// second on compiling a statement that runs in a millisecond.
+    /// Like `fetch`, with JIT off. The planner overrates a listing's cost on a large inbox, and
+    /// would spend half a second on compiling a statement that runs in a millisecond.
     pub(crate) async fn fetch_without_jit<'q>(
         &self,
         query: impl Fn() -> Query<'q, Postgres, PgArguments>,
@@ -94,11 +99,12 @@ impl Connections {
                 let session = in_use.session.insert(self.session().await?);
                 match Self::fetch_on(&mut session.db, begin, query()).await {
                     Ok(rows) => {
-                        lock(&self.idle)
-                            .extend(in_use.session.take().map(|it| (it, Instant::now())));
+                        if let Some(session) = in_use.session.take() {
+                            lock(&self.idle).push((session, Instant::now()));
+                        }
                         return Ok(rows);
                     }
-                    Err(error) if tries_left > 0 && may_pass_at_once(&error) => tries_left -= 1,
+                    Err(error) if tries_left > 0 && is_worth_retrying_at_once(&error) => tries_left -= 1,
                     Err(error) => return Err(failure(error)),
                 }
             }
@@ -136,8 +142,9 @@ impl Connections {
         within(Duration::from_secs(3), connect).await
     }
 
-    /// A backend that waits for a synchronous standby does not notice that its client has gone. While
-    /// the standby is down, each call that timed out would leave one behind, until none could connect.
+    /// Terminates the backends of abandoned sessions. A backend that waits for a synchronous
+    /// standby does not notice that its client has gone. While the standby is down, each call that
+    /// timed out would leave a backend behind, until the server ran out of connections.
     async fn end_abandoned(&self, db: &mut PgConnection) {
         let names = std::mem::take(&mut *lock(&self.abandoned));
         if names.is_empty() {
@@ -149,7 +156,8 @@ impl Connections {
              WHERE state = 'active' AND left(application_name, 25) IN ('{}')",
             names.join("', '")
         );
-        // A role that may not do this can still store events.
+        // The error is ignored, so that a role that may not terminate backends can still store
+        // events.
         let _ = sqlx::raw_sql(AssertSqlSafe(end)).execute(db).await;
     }
 }
@@ -168,7 +176,8 @@ pub(crate) fn verifying_like_libpq(options: PgConnectOptions) -> PgConnectOption
     if !matches!(options.get_ssl_mode(), PgSslMode::Require) {
         return options;
     }
-    // Only the URL shows the root. Making one panics on a host or a user that needs escaping.
+    // sqlx shows the root certificate only in the URL. Building the URL panics on a host or a user
+    // that needs escaping, so both are replaced first.
     let url = options.clone().host("host").username("user").to_url_lossy();
     match url.query_pairs().any(|(name, _)| name == "sslrootcert") {
         true => options.ssl_mode(PgSslMode::VerifyCa),
@@ -177,7 +186,7 @@ pub(crate) fn verifying_like_libpq(options: PgConnectOptions) -> PgConnectOption
 }
 
 /// A dead connection, a read-only server, a deadlock or a serialisation failure.
-fn may_pass_at_once(error: &sqlx::Error) -> bool {
+fn is_worth_retrying_at_once(error: &sqlx::Error) -> bool {
     matches!(error, sqlx::Error::Io(_))
         || matches!(code(error).as_str(), "57P01" | "57P02" | "57P05" | "25006" | "40001" | "40P01")
 }
@@ -195,7 +204,7 @@ pub(crate) fn failure(error: sqlx::Error) -> StoreError {
         _ => StoreErrorKind::Unavailable,
     };
     let why = match &error {
-        // Without the detail, which quotes rows.
+        // Leaves out the error's detail, which quotes rows and so could put a body into the log.
         sqlx::Error::Database(error) => error.message().to_owned(),
         _ => error.to_string(),
     };

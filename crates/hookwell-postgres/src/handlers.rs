@@ -1,7 +1,7 @@
 //! The share of the app's pool that transactional handlers may hold.
 //!
-//! If handlers that wait for a lock held all of it, a tenant lookup on the same pool could not run,
-//! and deliveries would get 503.
+//! If handlers that wait for a lock held the whole pool, a tenant lookup on the same pool could not
+//! run, and deliveries would get 503.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -55,7 +55,7 @@ impl Seat {
         for _ in 0..pool.options().get_max_connections() {
             match pool.begin_with(AssertSqlSafe(&*sql)).await {
                 Err(error) if code(&error) == NO_WRITES_IN_RECOVERY => {
-                    close_those_to_a_standby(pool).await?
+                    close_standby_connections(pool).await?
                 }
                 begun => return begun,
             }
@@ -63,14 +63,14 @@ impl Seat {
         pool.begin_with(AssertSqlSafe(sql)).await
     }
 
-    /// The transaction has ended, so its connection is free.
+    /// Frees the seat after a commit, when there is no statement left for `Drop` to cancel.
     pub(crate) fn end(mut self) {
         self.permit = None;
     }
 }
 
 /// Closes connections of the pool until it meets one that leads to a primary.
-async fn close_those_to_a_standby(pool: &PgPool) -> sqlx::Result<()> {
+async fn close_standby_connections(pool: &PgPool) -> sqlx::Result<()> {
     for _ in 0..pool.size() {
         let mut connection = pool.acquire().await?;
         let is_standby =
@@ -84,16 +84,17 @@ async fn close_those_to_a_standby(pool: &PgPool) -> sqlx::Result<()> {
 }
 
 /// A handler that times out may leave a statement waiting on the server, and its connection stays
-/// out of the pool until that ends. So the statement is cancelled before the seat is given back.
+/// out of the pool until the statement ends. So the statement is cancelled before the seat is given
+/// back.
 impl Drop for Seat {
     fn drop(&mut self) {
-        let (Some(permit), Ok(runtime)) = (self.permit.take(), Handle::try_current()) else {
-            return;
-        };
-        let (store, name) = (self.store.clone(), std::mem::take(&mut self.name));
+        let Some(permit) = self.permit.take() else { return };
+        let Ok(runtime) = Handle::try_current() else { return };
+        let store = self.store.clone();
+        let name = std::mem::take(&mut self.name);
         runtime.spawn(async move {
             // A short statement is left alone: by the time that the signal arrived, the connection
-            // could be running another of the app's.
+            // could be running an unrelated statement of the app.
             let cancel = || {
                 store
                     .statement(

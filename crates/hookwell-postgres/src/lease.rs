@@ -20,7 +20,8 @@ impl PostgresStore {
         let rest = self.lease_once(&request.asks, request.ttl, &mut room, &mut leases).await?;
         if !rest.is_empty() {
             let second = self.lease_once(&rest, request.ttl, &mut room, &mut leases).await;
-            // Jobs that have been leased are better handled than left until their leases expire.
+            // If the first call leased jobs, an error of the second is ignored. Returning the error
+            // would leave those jobs unhandled until their leases expire.
             if leases.jobs.is_empty() {
                 second?;
             }
@@ -114,7 +115,7 @@ impl PostgresStore {
                 .bind(small(LeaseRequest::LARGE_BODY))
                 .bind(column(&marks, |&(ask, _, _)| ask))
                 .bind(column(&marks, |(_, lane, _)| lane.as_bytes()))
-                // No job is at or after the highest position, so a kind with no mark gives none.
+                // No job has a position this high, so a kind of job with no mark is not leased.
                 .bind(column(&marks, |(_, _, mark)| mark.first_attempts.unwrap_or(i64::MAX)))
                 .bind(column(&marks, |(_, _, mark)| mark.retries.unwrap_or(i64::MAX)))
         };

@@ -43,7 +43,8 @@ pub use crate::open::Builder;
 use crate::schema::Schema;
 pub use crate::tx::Tx;
 
-/// A [`Store`](hookwell::store::Store) in Postgres. Clones share their connections.
+/// A [`Store`](hookwell::store::Store) in Postgres. Clones share their connections, the handlers'
+/// pool and the limit on how much of that pool handlers may use.
 ///
 /// It opens up to six connections for itself, apart from the pool that handlers use, so that busy
 /// handlers cannot starve intake.
@@ -78,7 +79,7 @@ impl PostgresStore {
     }
 
     /// The pool that transactional handlers use: the app's own, or else one of 21 connections.
-    /// They leave a quarter of it free.
+    /// Handlers leave a quarter of the pool free.
     pub fn pool(&self) -> &PgPool {
         &self.0.handlers.pool
     }

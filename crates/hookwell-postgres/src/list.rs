@@ -65,8 +65,8 @@ impl PostgresStore {
         Ok(query.page(self.matching(query, &candidates).await?, next))
     }
 
-    /// `next`, unless no event in `window` was received within the query's times. Then it is the
-    /// cursor just before the next event that was.
+    /// Returns `next` if an event in `window` was received within the query's times. Otherwise
+    /// returns the cursor just before the next event that was received within them.
     async fn skip_to_the_times(
         &self,
         query: &Query,
@@ -98,7 +98,8 @@ impl PostgresStore {
         self.position(skip).await
     }
 
-    /// The event at which a search for text has read as much as one page may, if it gets that far.
+    /// The position at which a search for text has read `Query::MAX_SEARCHED_BYTES`, if it gets
+    /// that far.
     async fn end_of_search(
         &self,
         query: &Query,
@@ -161,13 +162,15 @@ impl PostgresStore {
         self.all(failed, |row| rows::large(row, "first")).await
     }
 
-    /// Unfinished states are told apart by the caller.
+    /// The records of the matching candidates. The SQL does not tell pending, running and dead
+    /// apart: `Query::page` does.
     async fn matching(
         &self,
         query: &Query,
         candidates: &Candidates,
     ) -> Result<Vec<Record>, StoreError> {
-        let (index, order) = (candidates.index, direction(query));
+        let index = candidates.index;
+        let order = direction(query);
         let sql = format!(
             "SELECT job.*
              FROM (SELECT key, position, jobs FROM {{schema}}.events
@@ -187,7 +190,8 @@ impl PostgresStore {
         rows::by_event(&jobs).map(rows::record).collect::<sqlx::Result<_>>().map_err(failure)
     }
 
-    /// It is planned anew each time, so that the conditions that are not set cost nothing.
+    /// Binds the query's parameters to `sql`. The statement is planned anew each time, so that the
+    /// conditions that are not set cost nothing.
     fn bound<'q>(&self, sql: &str, query: &Query, candidates: &Candidates) -> Statement<'q> {
         let keys = if let Among::Keys(keys) = &query.among { &keys[..] } else { &[] };
         let hints = &query.hints;

@@ -1,3 +1,5 @@
+//! Opening a store: its settings, and the checks that the server will not lose a committed event.
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,7 +13,7 @@ use crate::handlers::Handlers;
 use crate::schema::{Allowed, Schema};
 use crate::{PostgresStore, Shared};
 
-/// The settings of a [`PostgresStore`].
+/// The settings of a [`PostgresStore`]. Clones share nothing.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Builder {
@@ -44,7 +46,7 @@ impl Builder {
         self
     }
 
-    /// Fails unless the schema has an inbox already. One of an older format is still migrated.
+    /// Fails unless the schema has an inbox already. An inbox of an older format is still migrated.
     pub fn existing_only(mut self) -> Self {
         if self.allowed == Allowed::CreatingAndMigrating {
             self.allowed = Allowed::Migrating;
@@ -67,7 +69,8 @@ impl Builder {
 
     /// Opens the store in the database at `url`.
     pub async fn connect(self, url: &str) -> Result<PostgresStore, StoreError> {
-        // sqlx logs the value of each parameter that it does not know.
+        // sqlx logs the value of each parameter that it does not know, so a secret under such a
+        // name would leak into the log.
         let mut names =
             url.split(['?', '&']).skip(1).filter_map(|pair| Some(pair.split_once('=')?.0));
         let is_secret = |name: &str| {
@@ -85,18 +88,20 @@ impl Builder {
             StoreError::new(StoreErrorKind::Configuration, why)
         })?;
         let options = verifying_like_libpq(options);
-        // Three quarters of these are the 16 that a default worker needs.
+        // Handlers may use three quarters of 21 connections, which is the 16 that a default worker
+        // needs.
         self.with_pool(PgPoolOptions::new().max_connections(21).connect_lazy_with(options)).await
     }
 
     /// Opens the store in the database of the app's pool.
     ///
-    /// Transactional handlers use up to three quarters of that pool. The store's own connections are made with its connect
-    /// options, but without its `after_connect` hook.
+    /// Transactional handlers use up to three quarters of that pool. The store's own connections
+    /// are made with its connect options, but without its `after_connect` hook.
     pub async fn with_pool(self, pool: PgPool) -> Result<PostgresStore, StoreError> {
         let schema = Schema::new(&self.schema)?;
         let options = options_of(&pool);
-        // Not from a pool, which would hide why connecting fails behind a time-out.
+        // Connects directly, because a pool would report a time-out instead of why connecting
+        // fails.
         let connect = async { PgConnection::connect_with(&options).await.map_err(failure) };
         let mut db = within(Duration::from_secs(10), connect).await?;
         let mut checks = db.begin().await.map_err(failure)?;
@@ -108,8 +113,8 @@ impl Builder {
         let is_strict: bool =
             sqlx::query_scalar(is_strict).fetch_one(&mut *checks).await.map_err(failure)?;
         checks.commit().await.map_err(failure)?;
-        // With no cache, sqlx prepares and runs a statement in two round trips. A pooler keeps those
-        // on one connection only within a transaction.
+        // With no cache, sqlx prepares and runs a statement in two round trips. A pooler sends both
+        // to the same server connection only within a transaction.
         let needs_begin = is_strict || db.cached_statements_size() == 0;
         schema.prepare(&mut db, self.allowed).await?;
         db.close().await.map_err(failure)?;
@@ -125,7 +130,8 @@ impl Builder {
 }
 
 async fn check_durability(db: &mut PgConnection) -> Result<(), StoreError> {
-    // Neon runs with `fsync` off, and answers a commit once a quorum of its own servers has the log.
+    // Neon runs with `fsync` off, and answers a commit once a quorum of its own servers has the
+    // log.
     let unsafe_settings = "SELECT string_agg(name, ' and ') FROM pg_settings
                            WHERE setting = 'off' AND (name = 'synchronous_commit'
                                OR name = 'fsync' AND coalesce(current_setting('neon.timeline_id', true), '') = '')";

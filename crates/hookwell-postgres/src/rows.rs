@@ -1,4 +1,4 @@
-//! Between columns and hookwell's types.
+//! Conversions between columns and hookwell's types.
 
 use std::time::Duration;
 
@@ -10,7 +10,7 @@ use hookwell::{Event, Timestamp};
 use sqlx::postgres::PgRow;
 use sqlx::{Result, Row};
 
-/// Parts the rows of jobs into those of each event.
+/// Groups rows of jobs by event. An event's first job is the row whose `event` is NULL.
 pub(crate) fn by_event(jobs: &[PgRow]) -> impl Iterator<Item = &[PgRow]> {
     jobs.chunk_by(|_, next| matches!(next.try_get::<Option<i64>, _>("event"), Ok(Some(_))))
 }
@@ -49,7 +49,8 @@ fn job(row: &PgRow) -> Result<Job> {
 }
 
 pub(crate) fn attempt(row: &PgRow) -> Result<Attempt> {
-    let (started_at, error) = (valid(time(row, "started_at")?)?, text(row, "last_error")?);
+    let started_at = valid(time(row, "started_at")?)?;
+    let error = text(row, "last_error")?;
     Ok(Attempt::over(cause(row, "cause")?, started_at, report(row)?, error.as_deref()))
 }
 

@@ -10,9 +10,9 @@ const FORMAT: i32 = 2;
 
 /// The version of the functions that this release calls.
 ///
-/// A fix to a function is a new migration that adds it, and those that call it, under names with the
-/// next version. It leaves the earlier ones and the format as they are, so that the release before
-/// still opens the schema and runs its own functions.
+/// To fix a function, add a migration that creates the fixed function and its callers under names
+/// with the next version. Leave the earlier functions and the format unchanged, so that the
+/// previous release still opens the schema and runs its own functions.
 const FUNCTIONS: i32 = 1;
 
 /// Each migration, with the versions that it brings a schema to. Never edit a released one.
@@ -40,8 +40,8 @@ struct Versions {
     functions: i32,
 }
 
-/// What every function runs under. A plan is cached, so one made while the queue was empty must
-/// still suit a backlog.
+/// The settings that replace `{settings}` in the migrations. Plans are cached, so a plan made while
+/// the queue was empty must still suit a backlog.
 const SETTINGS: &str = "SET search_path = {schema}, pg_temp SET lock_timeout = '5s' SET jit = off \
     SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off";
 
@@ -83,13 +83,14 @@ impl Schema {
             .collect()
     }
 
-    /// Makes sure that the schema has this release's tables and functions. If it has, nothing is written.
+    /// Makes sure that the schema has this release's tables and functions. If it has, nothing is
+    /// written.
     pub(crate) async fn prepare(
         &self,
         db: &mut PgConnection,
         allowed: Allowed,
     ) -> Result<(), StoreError> {
-        // A replica that waits for another's migration must then see what that one did.
+        // READ COMMITTED, so that a replica that waited for another's migration sees its result.
         let begin = "BEGIN ISOLATION LEVEL READ COMMITTED";
         let mut transaction = db.begin_with(begin).await.map_err(failure)?;
         let installed = self.versions(&mut transaction).await?;
@@ -132,7 +133,7 @@ impl Schema {
         if !exists.fetch_one(&mut *db).await.map_err(failure)? {
             return Ok(Versions::default());
         }
-        // Through JSON, since format 1 has no column for the functions.
+        // Read through JSON, since format 1 has no column for the functions.
         let read = "SELECT version, coalesce(to_jsonb(f) ->> 'functions', '0')::integer FROM {schema}.format f";
         let (format, functions) =
             sqlx::query_as(self.sql(read)).fetch_one(db).await.map_err(failure)?;

@@ -1,4 +1,5 @@
-//! Each call is one statement. The logic is in the functions of `migrations/`.
+//! The `Store` implementation. Most calls are one statement. The logic is in the functions of
+//! `migrations/`.
 
 use std::time::Duration;
 
@@ -20,7 +21,8 @@ pub(crate) type Statement<'q> = sqlx::query::Query<'q, Postgres, PgArguments>;
 #[async_trait]
 impl Store for PostgresStore {
     async fn insert(&self, events: &[NewEvent]) -> Result<Vec<Claim>, StoreError> {
-        // The usual event's one job is made from its own columns.
+        // An event with one consumer and no subject gets its job from the event's own columns. Only
+        // the other pending events need their jobs listed.
         let has_own_jobs = |new: &NewEvent| {
             new.initial_state() == State::Pending
                 && (new.consumers.len() > 1 || new.event.subject().is_some())
@@ -60,13 +62,13 @@ impl Store for PostgresStore {
         let copies = self.0.intake.fetch(insert).await?;
 
         let mut claims = vec![Claim::New; events.len()];
-        let correct = |row: &PgRow| {
-            let index = usize::try_from(row.try_get::<i64, _>("place")? - 1).ok();
-            let index = rows::valid(index.filter(|&index| index < events.len()))?;
-            claims[index] = rows::claim(row, &events[index])?;
-            Ok(())
-        };
-        copies.iter().try_for_each(correct).map_err(failure)?;
+        // The function returns no row for an event that is simply new. `place` counts from 1.
+        for row in &copies {
+            let place: i64 = row.try_get("place").map_err(failure)?;
+            let index = usize::try_from(place - 1).ok().filter(|&index| index < events.len());
+            let index = rows::valid(index).map_err(failure)?;
+            claims[index] = rows::claim(row, &events[index]).map_err(failure)?;
+        }
         Ok(claims)
     }
 
@@ -81,14 +83,16 @@ impl Store for PostgresStore {
     }
 
     async fn lease(&self, request: &LeaseRequest) -> Result<Leases, StoreError> {
-        // One transaction would lock turns in two orders, and could deadlock with intake.
+        // Reports get a transaction of their own. Settling and leasing in one transaction would
+        // lock turns in two orders, and could deadlock with intake.
         if !request.reports.is_empty() {
             self.settle(&request.reports).await?;
         }
         self.lease_jobs(request).await
     }
 
-    /// On two connections, a lease and the reports use two of the server's cores and can share a sync.
+    /// On two connections, a lease and the reports use two of the server's cores and can share a
+    /// sync.
     fn wants_reports_with_leases(&self) -> bool {
         false
     }
@@ -303,7 +307,8 @@ pub(crate) fn column<'a, T, C>(batch: &'a [T], cell: impl Fn(&'a T) -> C) -> Vec
     batch.iter().map(cell).collect()
 }
 
-/// A column that is mostly NULL. If it all is, it is sent empty, which reads the same.
+/// A column that is mostly NULL. If every cell is NULL, an empty array is sent, since Postgres
+/// reads an index past the end of an array as NULL.
 pub(crate) fn sparse_column<'a, T, C>(
     batch: &'a [T],
     cell: impl Fn(&'a T) -> Option<C>,

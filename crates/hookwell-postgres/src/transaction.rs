@@ -32,7 +32,8 @@ impl Completion {
 
     pub(crate) async fn commit(self, mut transaction: Transaction) -> Result<(), Failure> {
         let Self { store, lease, seat } = self;
-        // Last, because after a failed statement COMMIT rolls back and reports no error.
+        // This must be the last statement. If one of the handler's statements failed, this one
+        // fails too, whereas COMMIT would roll back and report no error.
         let complete = store.statement("SELECT {schema}.complete_v1($1, $2, $3)");
         let complete = complete.bind(lease.key.as_bytes()).bind(lease.token.cast_signed());
         let complete = complete.bind(integer(lease.position));
@@ -77,9 +78,11 @@ impl PostgresStore {
         H: Fn(Event, Transaction) -> F + Send + Sync + 'static,
         F: Future<Output = Result<Transaction, Failure>> + Send,
     {
-        let (store, handler) = (self.clone(), Arc::new(handler));
+        let store = self.clone();
+        let handler = Arc::new(handler);
         move |event| {
-            let (store, handler) = (store.clone(), handler.clone());
+            let store = store.clone();
+            let handler = handler.clone();
             Box::pin(async move {
                 let (completion, transaction) = Completion::begin(&store, &event).await?;
                 completion.commit(handler(event, transaction).await?).await
@@ -91,8 +94,8 @@ impl PostgresStore {
     /// handler should apply it. Equal times both apply, since senders' clocks are coarse.
     ///
     /// `item` names what is changed, such as `member/42`, within the event's source and tenant.
-    /// Other handlers that ask about it wait until this transaction ends, and a rollback takes the
-    /// answer back. One small row for each item is kept for good.
+    /// Other handlers that ask about the same item wait until this transaction ends, and a rollback
+    /// discards the recorded time. One small row for each item is kept for good.
     ///
     /// ```no_run
     /// # use hookwell::{Event, Failure};

@@ -47,6 +47,8 @@ impl Argument for Tx {
     async fn extract(call: &mut Call) -> Result<Self, Failure> {
         let (completion, transaction) =
             Completion::begin(call.states().get()?, call.event()).await?;
+        // The handler owns the lock guard. Once it drops the guard, `shared` is the only reference,
+        // and the transaction can be taken out and committed.
         let shared = Arc::new(Mutex::new(transaction));
         let own = shared.clone().lock_owned().await;
         call.after_success(async move {

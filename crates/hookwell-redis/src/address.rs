@@ -1,4 +1,4 @@
-//! Where a URL says that the store is.
+//! Parses a URL into the addresses of one server, a cluster's nodes, or Sentinels.
 
 use hookwell::store::{StoreError, StoreErrorKind};
 use redis::io::tcp::TcpSettings;
@@ -16,12 +16,12 @@ pub(crate) struct Sentinels {
     pub(crate) all: Vec<ConnectionInfo>,
     /// The name under which they watch the primary.
     pub(crate) name: String,
-    /// How to sign in at the primary. Its host is not the primary's.
+    /// The credentials, database and TLS setting for the primary. The host is a placeholder.
     pub(crate) primary: ConnectionInfo,
 }
 
-/// A URL with a list of hosts is not one that a URL parser takes, so it is split here. Each host
-/// then gets a URL of its own.
+/// The parts of a URL. A URL parser rejects a list of hosts, so the URL is split here, and each
+/// host then gets a URL of its own.
 struct Parts<'a> {
     scheme: &'a str,
     /// With its `@`, or empty.
@@ -39,7 +39,8 @@ impl Address {
         };
         let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
         let (authority, path) = rest.split_once('/').unwrap_or((rest, ""));
-        // Part of a password has spilled over, and a later error might quote it as a host or a name.
+        // A password with an unencoded `/`, `?` or `#` was split in the wrong place. Refuse it
+        // here, or a later error might quote part of the password as a host or a name.
         if path.contains('@') || query.contains('@') || url.contains('#') {
             return Err(malformed("it has a `#`, or an `@` after its hosts"));
         }

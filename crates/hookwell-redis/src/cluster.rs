@@ -39,7 +39,8 @@ impl Nodes {
 
         let seeds = self.named.iter().chain(self.listed.iter().flatten()).cloned();
         // With no retries, every change of primary shows as an error, after which the store checks
-        // the new one. A retry could also run a script twice, or on a node that has half of the keys.
+        // the new primary. A retry could also run a script twice, or on a node that has half of the
+        // keys.
         let client = ClusterClient::builder(seeds)
             .retries(0)
             .connection_timeout(CONNECT_TIMEOUT)
@@ -85,10 +86,12 @@ struct Node<'a> {
 impl<'a> Node<'a> {
     fn parse(line: &'a str) -> Option<Self> {
         let mut fields = line.split(' ');
-        let (id, address) = (fields.next()?, fields.next()?);
+        let id = fields.next()?;
+        let address = fields.next()?;
         let (address, rest) = address.split_once('@')?;
         let (ip, port) = address.rsplit_once(':')?;
-        // A certificate is usually for the name.
+        // Prefer the host name, since a TLS certificate is usually issued for the name and not the
+        // IP.
         let host = rest.split(',').nth(1).filter(|name| !name.is_empty()).unwrap_or(ip);
         Some(Self {
             id,
@@ -120,7 +123,8 @@ impl<'a> Node<'a> {
 fn replicas_of_myself(nodes: &[Node<'_>]) -> KnownReplicas {
     let myself = nodes.iter().find(|node| node.has("myself")).map(|node| node.id);
     let replicas: Vec<_> = nodes.iter().filter(|node| Some(node.primary) == myself).collect();
-    // `fail` takes a majority. `fail?` is only this node's view, and it may be the one that is cut off.
+    // Only `fail`, which a majority has agreed on, counts as down. `fail?` is this node's own view,
+    // and this node may be the one that is cut off.
     let up = replicas.iter().filter(|node| !node.has("fail")).count();
     KnownReplicas { up, has_had_any: !replicas.is_empty() }
 }

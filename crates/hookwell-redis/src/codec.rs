@@ -1,4 +1,5 @@
-//! Between stored bytes and hookwell's types. The scripts never look inside an envelope.
+//! Conversions between stored bytes and hookwell's types. The scripts decode an envelope only to
+//! read the tenant of an event that format 1 stored.
 
 use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
@@ -25,8 +26,8 @@ pub(crate) type StoredAttempt = (String, i64, Option<i64>, Option<String>);
 /// The key, position, token, attempt, cause and reruns.
 pub(crate) type StoredLease = (Vec<u8>, u64, u32, u32, String, u32);
 
-/// The envelope, payload, query and subject, whether the attempt before was interrupted, and then the
-/// parts of a [`StoredLease`]. It is one flat list, since Redis is slow to return nested ones.
+/// The envelope, payload, query and subject, whether the previous attempt was interrupted, and then
+/// the parts of a [`StoredLease`]. It is one flat list, since Redis is slow to return nested ones.
 pub(crate) type StoredLeased = (
     Option<Vec<u8>>,
     Option<Vec<u8>>,
@@ -78,10 +79,12 @@ pub(crate) fn read_envelope(stored: &[u8]) -> Result<Envelope, StoreError> {
     Ok(envelope)
 }
 
-/// What the usual event lacks, for `insert.lua`: the former key, the query, the subject, the lane,
-/// and each job's consumer and turn. Each comes after its length. The usual event gets nothing.
+/// The optional parts of an event, for `insert.lua`: the former key, the query, the subject, the
+/// lane, and each job's consumer and turn. Each part follows its length. The result is empty for an
+/// event that has none of these.
 pub(crate) fn write_extras(new: &NewEvent) -> Vec<u8> {
-    let (event, lane) = (&new.event, Lane::of(new.event.envelope()));
+    let event = &new.event;
+    let lane = Lane::of(event.envelope());
     let has_text = event.query().is_some() || event.subject().is_some();
     if !has_text
         && new.former_key.is_none()
@@ -195,8 +198,11 @@ fn read_job(stored: StoredJob, position: u64) -> Result<Job, StoreError> {
     let ((key, consumer, state, has_expired_lease, is_parked), progress, latest) = stored;
     let state = State::from_name(&state).ok_or_else(damaged)?;
     let mut job = Job::new(read_key(key)?, position, consumer, state);
-    let time;
-    (job.attempts, job.token, time, job.last_error, job.duplicate_of) = progress;
+    let (attempts, token, time, last_error, duplicate_of) = progress;
+    job.attempts = attempts;
+    job.token = token;
+    job.last_error = last_error;
+    job.duplicate_of = duplicate_of;
     let time = Timestamp::from_unix_micros(time);
     job.is_parked = is_parked;
     job.due_at = time.filter(|_| matches!(state, State::Pending | State::Running));

@@ -1,4 +1,4 @@
-//! What must hold of a server before it is given an event.
+//! Checks that a server's settings cannot lose a write that it has acknowledged.
 
 use std::collections::HashMap;
 
@@ -47,7 +47,8 @@ pub(crate) async fn check(primary: &Connection, settings: &Settings) -> Result<S
         config => config?,
     };
 
-    // These services hide their settings. A server that shows them is checked, whatever it is called.
+    // Durable services hide their settings. A server that shows them is checked, whatever it is
+    // called.
     let is_named = settings.is_durable_service || field("os:").contains("Amazon MemoryDB");
     if is_named && !config.contains_key("appendfsync") {
         return match field("maxmemory_policy:") {
@@ -72,7 +73,7 @@ fn check_settings(config: &HashMap<String, String>) -> Result<(), Fault> {
     let mut advice = "Mend that";
     for (name, safe) in DURABLE {
         match config.get(name) {
-            // That evicts only keys with a TTL, and ours have none.
+            // A `volatile-*` policy evicts only keys with a TTL, and the store's keys have none.
             Some(value) if value == safe || value.starts_with("volatile-") => {}
             Some(value) => faults.push(format!("{name} is {value:?} and must be {safe:?}")),
             None => {

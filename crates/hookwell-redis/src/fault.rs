@@ -76,7 +76,7 @@ fn from_redis(error: RedisError) -> StoreError {
     let kind = match (error.kind(), error.code()) {
         (ErrorKind::AuthenticationFailed | ErrorKind::InvalidClientConfig, _)
         | (_, Some("NOAUTH" | "NOPERM" | "WRONGPASS")) => StoreErrorKind::Configuration,
-        // The error would quote the reply, and so a body.
+        // The error is replaced because it would quote the reply, which can hold a body.
         (ErrorKind::Parse | ErrorKind::UnexpectedReturnType, _) => return crate::codec::damaged(),
         (_, Some("ERR" | "WRONGTYPE")) => StoreErrorKind::Refused,
         _ => StoreErrorKind::Unavailable,

@@ -15,7 +15,8 @@ pub(crate) struct Found {
     pub(crate) last_position: u64,
 }
 
-/// Script flags came with Redis 7. Without them a full server could not drain.
+/// Checks that the server accepts script flags, which came with Redis 7. Without the flag
+/// `allow-oom`, workers could not drain the inbox of a server whose memory is full.
 pub(crate) async fn check_version(primary: &Connection, settings: &Settings) -> Result<(), Fault> {
     // Some services refuse a script that declares no key.
     let keys = settings.declared_keys();

@@ -58,9 +58,9 @@ impl RedisStore {
     /// | A cluster | `redis://any-node:6379`, or several as in `redis://a:6379,b:6379` |
     /// | Sentinel | `redis+sentinel://user:password@s1:26379,s2:26379/NAME/0` |
     ///
-    /// With Sentinel, the user, password and database are the primary's. If the Sentinels have their
-    /// own, add `?sentinel_user=...&sentinel_password=...`. For TLS, write `rediss` in place of
-    /// `redis`. `valkey` and `valkeys` work too.
+    /// With Sentinel, the user, password and database are the primary's. If the Sentinels have
+    /// their own, add `?sentinel_user=...&sentinel_password=...`. For TLS, write `rediss` in place
+    /// of `redis`. `valkey` and `valkeys` work too.
     ///
     /// TLS trusts the system's roots, or those in `SSL_CERT_FILE`. If the process has no default
     /// rustls provider yet, a `rediss://` URL installs aws-lc-rs.
@@ -80,7 +80,7 @@ impl fmt::Debug for RedisStore {
     }
 }
 
-/// The settings of a [`RedisStore`].
+/// The settings of a [`RedisStore`]. Clones share nothing.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Builder(Settings);
@@ -110,7 +110,8 @@ impl Builder {
 
     /// Names the managed service that the URL leads to, which hides its settings from a client.
     ///
-    /// Nothing can check this, so be sure of it. Writes do not wait for the service's replicas.
+    /// The store cannot check this claim, and a wrong one can lose events. Writes do not wait for
+    /// the service's replicas.
     pub fn durable_service(mut self, _service: DurableService) -> Self {
         self.0.is_durable_service = true;
         self
@@ -119,15 +120,15 @@ impl Builder {
     /// Makes each write wait for this many replicas. By default it waits for every one that is up,
     /// and fails if the primary has replicas and none is up.
     ///
-    /// A failover to a replica that was not waited for can lose events. So this is for replicas that
-    /// are never promoted, or for a user that may not run `ROLE`.
+    /// A failover to a replica that was not waited for can lose events. So this is for replicas
+    /// that are never promoted, or for a user that may not run `ROLE`.
     pub fn wait_for_replicas(mut self, count: usize) -> Self {
         self.0.replicas = Some(count);
         self
     }
 
-    /// Opens a server whose settings can lose an acknowledged write, or that will not show them, and
-    /// waits for no replica.
+    /// Opens a server whose settings can lose an acknowledged write, or that will not show them,
+    /// and waits for no replica.
     ///
     /// A crash, an eviction or a failover can then lose events that were answered 2xx, and their
     /// senders will not send them again.

@@ -82,14 +82,15 @@ impl Link {
         self.with_session(|session| async move { Ok(call.run(&session.primary).await?) }).await
     }
 
-    /// The same for a script whose writes must survive a failover.
+    /// Like `run`, for a script whose writes must survive a failover.
     pub(crate) async fn run_replicated<T: FromRedisValue>(
         &self,
         call: &Call,
     ) -> Result<T, StoreError> {
         self.with_session(|session| async move {
-            // While a replica is away, a lease would take jobs and then fail, so a harmless write goes
-            // first. It also covers what an earlier connection wrote and could not confirm.
+            // While a replica is down, a lease would take jobs and then fail unconfirmed. So a
+            // write that changes nothing tests the replicas first. Its confirmation also covers
+            // what an earlier connection wrote and could not confirm.
             if session.replicas.are_untried() {
                 session.write(&self.call(&PROBE), PATIENCE_WITH_REPLICAS / 4).await?;
             }
@@ -98,7 +99,8 @@ impl Link {
         .await
     }
 
-    /// Settings can change under a running server. If they have, no call works until they are mended.
+    /// Checks the server again, since its settings can change while it runs. If they are now
+    /// unsafe, every call fails until they are corrected.
     pub(crate) async fn check_again(&self) -> Result<(), StoreError> {
         self.with_session(|session| async move { self.check(&session.primary).await.map(drop) })
             .await
@@ -152,8 +154,9 @@ impl Link {
             Some(wanted) => Replicas::exactly(wanted),
             None if self.settings.accepts_loss || server.is_durable_service => Replicas::exactly(0),
             None => {
-                // With no cluster or Sentinel to say that a replica is down, one that has gone may
-                // have been promoted. So this server's writes go on waiting for as many as before.
+                // With no cluster or Sentinel to say that a replica is down, a replica that has
+                // disconnected may have been promoted. So writes to the same server keep waiting
+                // for as many replicas as before.
                 let same_run = state.session.as_ref().filter(|last| last.run_id == server.run_id);
                 let up = same_run.map_or(0, |last| last.replicas.wanted());
                 let known = known.unwrap_or(KnownReplicas { up, has_had_any: up > 0 });

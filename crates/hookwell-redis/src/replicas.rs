@@ -1,8 +1,8 @@
 //! How many replicas must confirm a write before it counts as stored.
 //!
-//! A failover can promote any replica, so a write waits for every one that is connected or thought to
-//! be up. If all of a primary's replicas are down, a write waits for one of them, and so fails:
-//! otherwise that one could come back without the write, and be promoted.
+//! A failover can promote any replica, so a write waits for every one that is connected or thought
+//! to be up. If all of a primary's replicas are down, a write waits for one of them, and so fails:
+//! otherwise a replica could come back without the write, and be promoted.
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
@@ -43,8 +43,8 @@ impl Replicas {
         self.wanted.load(Relaxed)
     }
 
-    /// Notes replicas that have connected since the last write. An idle process would otherwise miss
-    /// one, and write with no wait if that replica were then cut off and promoted.
+    /// Notes replicas that have connected since the last write. An idle process would otherwise
+    /// miss one, and write with no wait if that replica were then cut off and promoted.
     pub(crate) async fn count_again(&self, primary: &Connection) -> Result<(), Fault> {
         if self.counts_newcomers {
             self.wanted.fetch_max(connected(primary.query(&redis::cmd("ROLE")).await)?, Relaxed);
@@ -57,8 +57,8 @@ impl Replicas {
         self.wanted() > 0 && !self.has_confirmed.load(Relaxed)
     }
 
-    /// Runs a command that writes, and returns its reply once the replicas have confirmed it. `WAIT`
-    /// covers only its own connection's writes, so it is sent with the command.
+    /// Runs a command that writes, and returns its reply once the replicas have confirmed it.
+    /// `WAIT` covers only its own connection's writes, so it is sent with the command.
     pub(crate) async fn write(
         &self,
         primary: &Connection,

@@ -1,8 +1,8 @@
 //! Tells the rewrite that follows `CONFIG SET appendonly yes` from the later ones.
 //!
 //! Until that first rewrite ends, Redis reports its log as on but has none that a restart would
-//! read. No field of INFO says which kind of rewrite is running. So a rewrite is taken for the first
-//! unless one of the two other causes explains it: the log's growth, or `BGREWRITEAOF`.
+//! read. No field of INFO says which kind of rewrite is running. So a rewrite is assumed to be the
+//! first unless one of the two other causes explains it: the log's growth, or `BGREWRITEAOF`.
 
 use std::collections::HashMap;
 

@@ -59,8 +59,8 @@ macro_rules! scripts {
     )*};
 }
 
-// A full server refuses intake, refusals and figures before their scripts start.
-// The rest runs, so that the inbox drains.
+// A server whose memory is full refuses the scripts with no flag before they start: those that add
+// events, refusals and figures. The other scripts still run, so that workers can drain the inbox.
 scripts! {
     INSERT: "insert", ["jobs", "steps", "spans"], "";
     POLL: "poll", ["jobs", "pauses"], "allow-oom";

@@ -17,8 +17,8 @@ impl Sentinels {
         let mut result =
             Err(RedisError::from((ErrorKind::InvalidClientConfig, "there is no Sentinel")));
         for _ in 0..self.all.len() {
-            // The next connection begins with another, so one that is down or out of date is not
-            // asked first every time.
+            // Each try begins with the next Sentinel, so that a Sentinel that is down or out of
+            // date is not asked first every time.
             self.all.rotate_left(1);
             result = self.connect_through(&self.all[0]).await;
             if result.is_ok() {
@@ -60,7 +60,8 @@ fn is_down(replica: &Replica) -> bool {
     flags.split(',').any(|flag| flag == "s_down" || flag == "disconnected")
 }
 
-/// After a failover, the former primary is listed as a replica. Until it is back it has no primary.
+/// Whether the replica has ever followed a primary. After a failover, Sentinel lists the former
+/// primary as a replica, with no primary of its own until it comes back.
 fn has_followed(replica: &Replica) -> bool {
     replica.get("master-port").is_some_and(|port| port != "0")
 }

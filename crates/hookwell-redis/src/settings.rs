@@ -28,8 +28,8 @@ impl Settings {
 
     /// The keys that every script declares. The first is the prefix of all that it uses.
     ///
-    /// Neither exists. While a slot is being moved, both of its nodes refuse a call that declares two
-    /// missing keys, so no script runs on a node that has only part of the inbox.
+    /// Neither key exists. While a slot is being moved, both of its nodes refuse a call that
+    /// declares two missing keys, so no script runs on a node that has only part of the inbox.
     pub(crate) fn declared_keys(&self) -> [String; 2] {
         [self.key(""), self.key("absent")]
     }

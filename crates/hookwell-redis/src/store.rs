@@ -1,4 +1,4 @@
-//! Each call is one script, and so atomic. The logic is in `lua/`.
+//! The `Store` implementation. Each call is one script, and so atomic. The logic is in `lua/`.
 
 use std::time::Duration;
 
@@ -88,7 +88,7 @@ impl Store for RedisStore {
             let position = stored.6;
             match codec::read_leased(stored) {
                 Ok(leased) => leases.jobs.push(leased),
-                // It must not hold up the jobs that were leased beside it.
+                // A damaged event must not hold up the other jobs of this lease.
                 Err(error) => tracing::error!(position, %error, "skipped an event that is damaged"),
             }
         }
@@ -121,7 +121,8 @@ impl Store for RedisStore {
     }
 
     async fn survey(&self) -> Result<Survey, StoreError> {
-        // An inbox takes a survey every 10 seconds, even when it is idle.
+        // Replicas are counted here because an inbox takes a survey every 10 seconds, even when
+        // idle.
         self.0.count_replicas_again().await?;
         codec::read_survey(self.0.run(&self.0.call(&SURVEY)).await?)
     }
@@ -138,7 +139,7 @@ impl Store for RedisStore {
     }
 
     async fn prune(&self, pruning: &Pruning) -> Result<usize, StoreError> {
-        // An inbox prunes every minute, which is a good pace for this too.
+        // The server's settings are checked again here because an inbox prunes every minute.
         self.0.check_again().await?;
         let mut call = self.0.call(&PRUNE);
         call.arg(limit(pruning.max)).arg(pruning.clock.trusted.unix_micros());
@@ -158,6 +159,7 @@ impl Store for RedisStore {
             Among::Keys(keys) => Some(Vec::from_iter(keys.iter().flat_map(|key| *key.as_bytes()))),
             _ => None,
         };
+        // A filter that is `None` adds no argument, and one that is `Some` adds its name and value.
         call.arg(query.positions().into_inner())
             .arg(query.is_newest_first)
             .arg(limit(query.max))
@@ -232,8 +234,11 @@ impl Store for RedisStore {
 
     async fn add_figures(&self, figures: &[Figure]) -> Result<(), StoreError> {
         let mut call = self.0.call(&ADD_FIGURES);
-        for it in figures {
-            call.arg(it.kind.as_str()).arg(&it.name).arg(it.value).arg(micros(it.lifetime));
+        for figure in figures {
+            call.arg(figure.kind.as_str())
+                .arg(&figure.name)
+                .arg(figure.value)
+                .arg(micros(figure.lifetime));
         }
         self.0.run(&call).await
     }

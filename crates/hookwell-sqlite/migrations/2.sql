@@ -1,8 +1,8 @@
--- A row of `events` is now a job. An event's first job shares the event's row, and each of its other
--- jobs has a row whose `event` names that one.
+-- A row of `events` is now a job. An event's first job shares the event's row, and each of its other jobs has a row
+-- whose `event` is the position of that first row.
 --
--- Nothing is renamed or dropped that format 1 writes to. A process that opened the file before this
--- goes on storing events, and reports on those that it is handling.
+-- Nothing is renamed or dropped that format 1 writes to. A process that opened the file before this migration goes
+-- on storing events, and reports on those that it is handling.
 
 -- SQLite checks every row of a STRICT table for each column that is added, which would keep intake
 -- out for half a second for each column and million events.
@@ -33,7 +33,7 @@ ALTER TABLE events ADD COLUMN next_cause TEXT;
 ALTER TABLE events ADD COLUMN reruns INTEGER DEFAULT 0;
 -- The key of the job in duplicate_of, while this one has its payload.
 ALTER TABLE events ADD COLUMN first_key BLOB;
--- Another job of its event finishes later, so pruning goes by that one.
+-- Set if another job of its event finishes later. Pruning then goes by that job's finish time.
 ALTER TABLE events ADD COLUMN is_outlived INTEGER;
 
 -- Of the job's latest attempt.
@@ -48,7 +48,8 @@ PRAGMA writable_schema = ON;
 UPDATE sqlite_schema SET sql = sql || ' STRICT' WHERE name = 'events';
 PRAGMA writable_schema = RESET;
 
--- The rest of a backlog is due already, and rewriting it would keep intake out for long.
+-- Makes first attempts with a future due_at due now. The rest of a backlog is due already, and rewriting it would
+-- block intake for long.
 UPDATE events SET scheduled_at = due_at, due_at = 0
 WHERE due_at > unixepoch('subsec') * 1000000 AND attempts = 0;
 -- A test has a key of its own: see EventKey::for_test.
@@ -127,7 +128,7 @@ CREATE TABLE refusals (
 CREATE INDEX refusals_listed ON refusals (source);
 CREATE INDEX refusals_counted ON refusals (source, state, position, size);
 
--- Apart, so that revising a refusal does not write its body again.
+-- A separate table, so that revising a refusal does not write its body again.
 CREATE TABLE refused_requests (position INTEGER PRIMARY KEY, request BLOB NOT NULL) STRICT;
 CREATE TRIGGER request_goes_with_refusal AFTER DELETE ON refusals
 BEGIN DELETE FROM refused_requests WHERE position = old.position; END;

@@ -18,15 +18,14 @@ pub(crate) fn change(db: &Connection, now: i64, change: Change, target: &Target)
         .query_row([position], |row| inspect::record(db, now, row))
         .optional()?;
     let Some(record) = record.filter(|it| target.admits(change, it)) else { return Ok(false) };
-    let (key, event) = (record.jobs[0].key, integer(record.position));
+    let key = record.jobs[0].key;
+    let event = integer(record.position);
     match change {
         Change::Retry => jobs::make_due(db, now, position, Cause::Operator)?,
         Change::Cancel => {
-            record
-                .jobs
-                .iter()
-                .filter(|job| job.key == target.key)
-                .try_for_each(|job| cancel(db, now, job))?;
+            for job in record.jobs.iter().filter(|job| job.key == target.key) {
+                cancel(db, now, job)?;
+            }
         }
         Change::Assign => {
             let key = key.for_job(record.jobs.len() as u8);
@@ -36,7 +35,9 @@ pub(crate) fn change(db: &Connection, now: i64, change: Change, target: &Target)
                 .execute([event])?;
         }
         Change::Erase | Change::Forget => {
-            record.jobs.iter().try_for_each(|job| cancel(db, now, job))?;
+            for job in &record.jobs {
+                cancel(db, now, job)?;
+            }
             upkeep::drop_payload(db, key)?;
             if change == Change::Forget {
                 upkeep::drop_event(db, key)?;
@@ -52,7 +53,9 @@ fn cancel(db: &Connection, now: i64, job: &Job) -> Result<()> {
     if job.state.is_finished() {
         return Ok(());
     }
-    let (position, frees_content) = (integer(job.position), job.state != State::Running);
+    let position = integer(job.position);
+    // A running handler may still succeed, so its job keeps the content key.
+    let frees_content = job.state != State::Running;
     turns::pass_on(db, now, position)?;
     db.prepare_cached(concat!(
         "UPDATE events SET state = 'ignored', due_at = NULL, content = iif(?2, NULL, content),

@@ -9,12 +9,12 @@ pub(crate) fn add(db: &Connection, now: i64, figures: &[Figure]) -> Result<()> {
         "INSERT INTO figures VALUES (?1, ?2, ?3, ?4)
          ON CONFLICT DO UPDATE SET value = iif(kind = 'total', value + ?3, max(value, ?3)), expires_at = ?4",
     )?;
-    for it in figures {
+    for figure in figures {
         combine.execute((
-            it.kind.as_str(),
-            &it.name,
-            integer(it.value),
-            after(now, it.lifetime),
+            figure.kind.as_str(),
+            &figure.name,
+            integer(figure.value),
+            after(now, figure.lifetime),
         ))?;
     }
     Ok(())

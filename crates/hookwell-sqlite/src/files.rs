@@ -17,16 +17,17 @@ use rusqlite::{Connection, OpenFlags};
 use crate::open::checkpoint;
 
 pub(crate) struct Files {
-    database: Named,
-    log: Named,
-    index: Named,
-    /// SQLite locks the other two, and closing a second handle to one would drop those locks.
+    database: WatchedFile,
+    log: WatchedFile,
+    index: WatchedFile,
+    /// Only the log is kept open. SQLite locks the database and the -shm file, and closing a second
+    /// handle to either would drop this process's locks on it.
     open_log: File,
     seen: Mutex<Seen>,
 }
 
 /// A path, and the file that it led to at first.
-struct Named {
+struct WatchedFile {
     path: PathBuf,
     inode: u64,
 }
@@ -40,7 +41,8 @@ struct Seen {
     harm: Option<Harm>,
 }
 
-/// The schema's version and the last position given out. Neither ever goes down.
+/// The schema's version and the last position given out. Neither ever goes down, so a lower value
+/// shows that an older copy has replaced the file.
 type Marks = [i64; 2];
 
 #[derive(Clone, Copy, PartialEq)]
@@ -65,11 +67,11 @@ impl Files {
         let beside = |suffix: &str| {
             let mut name = fs::canonicalize(path)?.into_os_string();
             name.push(suffix);
-            Named::new(name.into())
+            WatchedFile::new(name.into())
         };
         let log = beside("-wal")?;
         Ok(Self {
-            database: Named::new(std::path::absolute(path)?)?,
+            database: WatchedFile::new(std::path::absolute(path)?)?,
             open_log: File::open(&log.path)?,
             log,
             index: beside("-shm")?,
@@ -122,15 +124,17 @@ impl Files {
         }
     }
 
-    /// A log that was emptied from outside is written on at its old end, after a hole.
+    /// If another program truncates the log, SQLite keeps writing at the old offset. The file then
+    /// starts with zeros instead of the log's magic number.
     fn log_has_lost_its_start(&self) -> bool {
         const MAGIC: [u8; 3] = [0x37, 0x7f, 0x06];
         let mut start = [0; 3];
         self.open_log.read_exact_at(&mut start, 0).is_ok() && start != MAGIC
     }
 
-    /// `cp backup.db inbox.db` keeps the inode. The file also changes at each checkpoint, but then
-    /// it is no older than it was, and no newer than what the connection sees through the log.
+    /// Detects `cp backup.db inbox.db`, which keeps the inode. A checkpoint also changes the file,
+    /// but leaves its marks no lower than before and no higher than those that `db` sees through
+    /// the log.
     fn is_overwritten(&self, file: &Metadata, db: &Connection, seen: &mut Seen) -> bool {
         let stamp = (file.len(), file.ctime(), file.ctime_nsec());
         if stamp == seen.stamp {
@@ -164,7 +168,7 @@ fn marks(db: &Connection) -> rusqlite::Result<Marks> {
     db.query_row(sql, [], |row| Ok([row.get(0)?, row.get(1)?]))
 }
 
-impl Named {
+impl WatchedFile {
     fn new(path: PathBuf) -> io::Result<Self> {
         Ok(Self { inode: fs::metadata(&path)?.ino(), path })
     }

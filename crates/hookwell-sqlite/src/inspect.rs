@@ -28,7 +28,8 @@ pub(crate) fn record(db: &Connection, now: i64, row: &Row<'_>) -> Result<Record>
 }
 
 pub(crate) fn count(db: &Connection, now: i64, states: &[State]) -> Result<Vec<Count>> {
-    // Each group is read through its own index, or not at all.
+    // Each group of unfinished jobs is read through its own index, and finished jobs by a scan.
+    // `?2` and `?3` skip the groups that were not asked for.
     let mut statement = db.prepare_cached(concat!(
         "SELECT source, consumer, 'pending' AS state, lane, NULL AS tenant, count(*) AS jobs, min(received_at) AS oldest
          FROM events INDEXED BY events_waiting WHERE ?2 AND ",
@@ -51,16 +52,18 @@ pub(crate) fn count(db: &Connection, now: i64, states: &[State]) -> Result<Vec<C
          WHERE ?3 AND finished_at IS NOT NULL GROUP BY 1, 2, 3"
     ))?;
     let finished = states.iter().filter(|state| state.is_finished()).count();
-    let (pauses, mut counts) = (queues::pauses(db)?, HashMap::new());
+    let pauses = queues::pauses(db)?;
+    let mut counts = HashMap::new();
     let mut groups = statement.query((now, finished < states.len(), finished > 0))?;
     while let Some(row) = groups.next()? {
         let queue = Queue::new(row.get::<_, String>("source")?, row.get::<_, String>("consumer")?);
-        let (state, jobs) = (rows::state(row)?, rows::unsigned(row, "jobs")?);
+        let state = rows::state(row)?;
+        let jobs = rows::unsigned(row, "jobs")?;
         let count = counts.entry((queue.clone(), state)).or_insert(Count::new(queue, state, 0));
         count.jobs += jobs;
         if state == State::Pending {
-            let (lane, tenant): (Option<Vec<u8>>, Option<String>) =
-                (row.get("lane")?, row.get("tenant")?);
+            let lane: Option<Vec<u8>> = row.get("lane")?;
+            let tenant: Option<String> = row.get("tenant")?;
             let lane = lane.map_or_else(|| Lane::new(tenant.as_deref(), None), Lane::from_bytes);
             if pauses.iter().any(|pause| pause.holds(&count.queue, &lane)) {
                 count.paused += jobs;
@@ -89,7 +92,7 @@ pub(crate) fn earlier_attempts(db: &Connection, job: &Job) -> Result<Vec<Attempt
         .collect()
 }
 
-/// Each step from one tenant to the next is a look-up.
+/// Finds each next tenant with one index look-up, so that no events are scanned.
 pub(crate) fn tenants(db: &Connection) -> Result<Vec<(String, String)>> {
     let mut next = db.prepare_cached(
         "SELECT * FROM (SELECT source, tenant FROM events INDEXED BY events_tenants
@@ -98,7 +101,7 @@ pub(crate) fn tenants(db: &Connection) -> Result<Vec<(String, String)>> {
          SELECT * FROM (SELECT source, tenant FROM events INDEXED BY events_tenants
                         WHERE tenant IS NOT NULL AND source > ?1 ORDER BY source, tenant LIMIT 1)",
     )?;
-    // No source is empty.
+    // No source has an empty name, so this sorts before every stored pair.
     let mut last = (String::new(), String::new());
     let mut found = Vec::new();
     while let Some(tenant) = next.query_row([&last.0, &last.1], |row| row.try_into()).optional()? {

@@ -1,4 +1,4 @@
-//! Storing events, and meeting their copies.
+//! Storing new events, and deciding what a later copy of a stored event does.
 
 use hookwell::store::{Cause, Claim, EventKey, Lane, Lease, NewEvent, State, Turn};
 use rusqlite::{Connection, OptionalExtension, Result, params};
@@ -18,6 +18,7 @@ pub(crate) fn insert(db: &Connection, now: i64, new: &NewEvent) -> Result<Claim>
     add(db, now, new)
 }
 
+/// Applies a later copy to the stored event at `position`. See the table on `Store::insert`.
 fn meet_copy(
     db: &Connection,
     now: i64,
@@ -62,7 +63,9 @@ fn meet_copy(
 }
 
 fn add(db: &Connection, now: i64, new: &NewEvent) -> Result<Claim> {
-    let (key, envelope, payload) = (new.event.key(), new.event.envelope(), new.event.payload());
+    let key = new.event.key();
+    let envelope = new.event.envelope();
+    let payload = new.event.payload();
     let state = new.initial_state();
     let mut jobs = new.jobs();
     let (consumer, turn) = jobs.next().unwrap_or_default();

@@ -10,7 +10,7 @@ use crate::rows::{self, after, integer};
 use crate::sql::finishing_time;
 use crate::turns;
 
-/// Gives the event at `event` one more job, timed and due, and returns that one's position.
+/// Gives the event at `event` one more job, timed and due, and returns the new job's position.
 pub(crate) fn add(
     db: &Connection,
     now: i64,
@@ -34,7 +34,7 @@ pub(crate) enum Holder {
     Guard,
 }
 
-/// Leases a job, and moves the attempt before into its history.
+/// Leases a job, and moves its previous attempt into its history.
 pub(crate) fn start(
     db: &Connection,
     now: i64,
@@ -85,7 +85,7 @@ pub(crate) fn start(
     Ok(lease)
 }
 
-/// Resets a job's attempts and ends its delay. One that is ready or parked stays where it is.
+/// Resets a job's attempts and ends its delay. A job that is ready or parked stays where it is.
 pub(crate) fn make_due(db: &Connection, now: i64, position: i64, cause: Cause) -> Result<()> {
     db.prepare_cached(
         "UPDATE events SET scheduled_at = ?1, due_at = 0, holds_turn = holds_turn AND finished_at IS NULL
@@ -105,7 +105,11 @@ pub(crate) fn make_due(db: &Connection, now: i64, position: i64, cause: Cause) -
 
 pub(crate) fn settle(db: &Connection, now: i64, report: &Report) -> Result<bool> {
     let Report { lease, outcome, ending, keeps_turn, .. } = report;
-    let (position, state) = (integer(lease.position), outcome.state());
+    let position = integer(lease.position);
+    let state = outcome.state();
+    // A success counts under any lease, or the job would be handled twice. Other outcomes count
+    // only under the latest lease. The row is the turn that the job holds, if any, and whether
+    // the job is running under the reported lease.
     let found: Option<(Option<Vec<u8>>, bool)> = db
         .prepare_cached(
             "SELECT iif(holds_turn, turn, NULL), state = 'running' AND token = ?3 FROM events
@@ -117,6 +121,7 @@ pub(crate) fn settle(db: &Connection, now: i64, report: &Report) -> Result<bool>
         None => return Ok(false),
         Some((_, false)) => turns::pass_on(db, now, position)?,
         Some((Some(turn), true)) if !(*keeps_turn && state == State::Pending) => {
+            // A finished job with no follower keeps `holds_turn`: see `turns::is_held`.
             if turns::wake_follower(db, now, &turn, None)? || !state.is_finished() {
                 turns::let_go(db, position)?;
             }
@@ -154,12 +159,16 @@ pub(crate) fn settle(db: &Connection, now: i64, report: &Report) -> Result<bool>
     Ok(true)
 }
 
+/// Makes the duplicates of `first` pending, since `first` will not handle their content.
 pub(crate) fn revive_duplicates(db: &Connection, now: i64, first: EventKey) -> Result<()> {
     let duplicates = db
         .prepare_cached("SELECT position FROM events WHERE first_key = ?")?
         .query_map([first.as_bytes()], |row| row.get(0))?
         .collect::<Result<Vec<i64>>>()?;
-    duplicates.into_iter().try_for_each(|position| make_due(db, now, position, Cause::Retry))
+    for position in duplicates {
+        make_due(db, now, position, Cause::Retry)?;
+    }
+    Ok(())
 }
 
 pub(crate) fn claim_content(

@@ -6,8 +6,9 @@
 //! # Ok(()) }
 //! ```
 //!
-//! Every event and outcome is synced to disk before its call returns. Several processes on one machine may share the
-//! file. It must be on a local disk, because SQLite's write-ahead log needs shared memory.
+//! Every event and outcome is synced to disk before its call returns. Several processes on one
+//! machine may share the file. It must be on a local disk, because SQLite's write-ahead log needs
+//! shared memory.
 
 mod change;
 mod figures;
@@ -50,11 +51,11 @@ const UNSYNCED: &str = "PRAGMA synchronous = NORMAL";
 pub struct SqliteStore {
     path: PathBuf,
     writer: Thread,
-    /// Apart from the writer, so that a long listing does not hold up intake.
+    /// Separate from the writer, so that a long listing does not hold up intake.
     reader: Thread,
-    /// Apart from the reader, because a count of a million jobs takes a second.
+    /// Separate from the reader, because a count of a million jobs takes a second.
     counter: Thread,
-    /// Windows lets nobody delete or replace a file that SQLite has open.
+    /// Unix only, because Windows lets nobody delete or replace a file that SQLite has open.
     #[cfg(unix)]
     files: std::sync::Arc<files::Files>,
 }
@@ -89,7 +90,7 @@ impl SqliteStore {
         })
     }
 
-    /// Runs `job` on a thread, unless the files are no longer those that were opened. They are
+    /// Runs `job` on a thread, unless the files are no longer those that were opened. The files are
     /// checked afterwards too, because a write may have gone into a file that was just deleted.
     async fn run<T: Send + 'static>(
         &self,
@@ -109,7 +110,7 @@ impl SqliteStore {
         thread.run(checked).await
     }
 
-    /// Gives `read` the time in microseconds.
+    /// Runs `read` on the reader's thread, and gives it the time in microseconds.
     async fn read<T: Send + 'static>(
         &self,
         read: impl FnOnce(&Connection, i64) -> rusqlite::Result<T> + Send + 'static,
@@ -117,7 +118,8 @@ impl SqliteStore {
         self.run(&self.reader, |db| read(db, Timestamp::now().unix_micros())).await
     }
 
-    /// Runs `write` in a transaction, and gives it the time in microseconds.
+    /// Runs `write` in a transaction that is synced to disk before this returns, and gives it the
+    /// time in microseconds.
     async fn write<T: Send + 'static>(
         &self,
         write: impl FnOnce(&Connection, i64) -> rusqlite::Result<T> + Send + 'static,
@@ -132,7 +134,8 @@ impl SqliteStore {
     ) -> Result<T, StoreError> {
         let job = move |db: &mut Connection| {
             db.execute_batch(syncing)?;
-            // A deferred transaction that meets another process's write fails without waiting.
+            // Immediate, because a deferred transaction fails without waiting if another process is
+            // writing.
             let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
             let result = write(&transaction, Timestamp::now().unix_micros())?;
             transaction.commit().map(|()| result)
@@ -164,7 +167,8 @@ impl Store for SqliteStore {
     }
 
     async fn lease(&self, request: &LeaseRequest) -> Result<Leases, StoreError> {
-        // A lease needs no sync. Only a crash of the machine can lose it, and that ends its holder too.
+        // Reports must be synced, but a lease need not be. Only a crash of the machine can lose an
+        // unsynced write, and that crash also ends the worker that holds the lease.
         let syncing = if request.reports.is_empty() { UNSYNCED } else { SYNCED };
         let request = request.clone();
         self.write_with(syncing, move |db, now| {

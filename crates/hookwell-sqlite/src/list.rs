@@ -40,13 +40,17 @@ pub(crate) fn list(db: &Connection, now: i64, query: &Query) -> Result<Page> {
     Ok(query.page(found.records, found.stopped_at.or(next)))
 }
 
-/// In the listing's order.
+/// The positions of the events with these keys, in the listing's order.
 fn positions_of(db: &Connection, query: &Query, keys: &[EventKey]) -> Result<Vec<u64>> {
     let mut find = db.prepare_cached("SELECT position FROM events WHERE key = ?")?;
     let mut positions = Vec::new();
     for key in keys {
         let found = find.query_row([key.as_bytes()], |row| rows::unsigned(row, "position"));
-        positions.extend(found.optional()?.filter(|it| query.positions().contains(it)));
+        if let Some(position) = found.optional()?
+            && query.positions().contains(&position)
+        {
+            positions.push(position);
+        }
     }
     positions.sort_unstable();
     positions.dedup();
@@ -67,7 +71,8 @@ fn is_outside_the_times(
     query: &Query,
     window: RangeInclusive<u64>,
 ) -> Result<bool> {
-    let ((low, high), (since, until)) = (bounds(window), times(query));
+    let (low, high) = bounds(window);
+    let (since, until) = times(query);
     let mut find = db.prepare_cached(
         "SELECT 1 FROM events NOT INDEXED WHERE position BETWEEN ? AND ? AND received_at BETWEEN ? AND ?",
     )?;
@@ -75,7 +80,8 @@ fn is_outside_the_times(
         && !find.exists([low, high, since, until])?)
 }
 
-/// The cursor just before the first event after `cursor` that was received within the query's times.
+/// The cursor just before the first event after `cursor` that was received within the query's
+/// times.
 fn skip_to_the_times(db: &Connection, query: &Query, cursor: u64) -> Result<Option<u64>> {
     let sql = match query.is_newest_first {
         true => {
@@ -143,10 +149,14 @@ impl Found {
         query: &Query,
         positions: &[u64],
     ) -> Result<()> {
-        positions.iter().try_for_each(|&it| self.add_matching(db, now, query, it..=it))
+        for &position in positions {
+            self.add_matching(db, now, query, position..=position)?;
+        }
+        Ok(())
     }
 
-    /// An event with several jobs is among these whatever its state.
+    /// Adds the matching events within `positions`. An event with several jobs is added whatever
+    /// its state, which `Query::page` checks from the whole record.
     fn add_matching(
         &mut self,
         db: &Connection,

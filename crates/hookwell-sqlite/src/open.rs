@@ -9,7 +9,8 @@ use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 
 use crate::thread::failure;
 
-/// A file's format version is the number of these that it has had. Never edit a released one.
+/// A file's format version is the number of migrations applied to it. Never edit a released
+/// migration.
 const MIGRATIONS: [&str; 2] =
     [include_str!("../migrations/1.sql"), include_str!("../migrations/2.sql")];
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"hkwl");
@@ -59,7 +60,7 @@ fn try_connect(path: &Path, mode: Mode) -> Result<Connection, Problem> {
         return Err(problem(StoreErrorKind::Format, "the file is empty"));
     }
 
-    // It takes effect only before the first write. An older file gets it from a `VACUUM`.
+    // `auto_vacuum` takes effect only before the first write. An existing file needs a `VACUUM`.
     if version == 0 {
         pragma(&db, "auto_vacuum = INCREMENTAL")?;
     }
@@ -68,7 +69,8 @@ fn try_connect(path: &Path, mode: Mode) -> Result<Connection, Problem> {
     // Without this, a sync on macOS stops at the drive's cache.
     pragma(&db, "fullfsync = ON")?;
     pragma(&db, "secure_delete = ON")?;
-    // 48 MiB. Each random id changes a page of the index, and a longer log copies each page less often.
+    // 48 MiB. Each random id changes a page of the index, and with a longer log each page is copied
+    // into the database less often.
     pragma(&db, "wal_autocheckpoint = 12000")?;
     pragma(&db, "journal_size_limit = 67108864")?;
     if version < MIGRATIONS.len() {
@@ -86,8 +88,9 @@ fn try_connect(path: &Path, mode: Mode) -> Result<Connection, Problem> {
     Ok(db)
 }
 
-/// SQLite ignores a log that has lost its start, and leaves it there until the next write. It would
-/// be taken for a log that was emptied under this process.
+/// Truncates a write-ahead log whose header is gone. SQLite ignores such a log and leaves it in
+/// place until the next write, so `Files::check` would conclude that the log was emptied while this
+/// process had it open.
 fn clear_unreadable_log(db: &Connection) -> rusqlite::Result<()> {
     let frames = db.query_row("PRAGMA wal_checkpoint(PASSIVE)", [], |row| row.get::<_, i64>(1));
     let frames = match frames {
@@ -185,7 +188,7 @@ pub(crate) fn pragma(db: &Connection, pragma: &str) -> rusqlite::Result<()> {
     db.prepare(&format!("PRAGMA {pragma}"))?.query_map([], |_| Ok(()))?.collect()
 }
 
-/// Copies the write-ahead log into the file. Returns whether nothing held any of it back.
+/// Copies the write-ahead log into the file. Returns whether all of the log was copied.
 pub(crate) fn checkpoint(db: &Connection, mode: &str) -> rusqlite::Result<bool> {
     let (is_busy, logged, copied): (bool, i64, i64) =
         db.query_row(&format!("PRAGMA wal_checkpoint({mode})"), [], |row| row.try_into())?;

@@ -1,4 +1,4 @@
-//! What workers ask of their queues, and the pauses and rates that hold those back.
+//! Polling and leasing, with the pauses and rates that limit which jobs start.
 
 use std::ops::{Bound, RangeBounds};
 use std::time::Duration;
@@ -45,7 +45,10 @@ pub(crate) fn record_heartbeat(db: &Connection, now: i64, queues: &[Queue]) -> R
         "INSERT INTO queues (last_heartbeat, source, consumer) VALUES (?1, ?2, ?3)
          ON CONFLICT DO UPDATE SET last_heartbeat = ?1",
     )?;
-    queues.iter().try_for_each(|it| record.execute(params![now, it.source, it.consumer]).map(drop))
+    for queue in queues {
+        record.execute(params![now, queue.source, queue.consumer])?;
+    }
+    Ok(())
 }
 
 pub(crate) fn lease(db: &Connection, now: i64, request: &LeaseRequest) -> Result<Leases> {
@@ -88,6 +91,7 @@ pub(crate) fn lease(db: &Connection, now: i64, request: &LeaseRequest) -> Result
     Ok(leases)
 }
 
+/// Makes the queue's timed jobs that are due ready, or parks them, oldest event first.
 fn notice_due(db: &Connection, now: i64, queue: &Queue) -> Result<()> {
     let mut due = db
         .prepare_cached(concat!(
@@ -100,7 +104,10 @@ fn notice_due(db: &Connection, now: i64, queue: &Queue) -> Result<()> {
         .take(Ask::MAX_NOTICED)
         .collect::<Result<Vec<(i64, i64)>>>()?;
     due.sort_unstable();
-    due.into_iter().try_for_each(|(_, position)| turns::take_or_park(db, now, position))
+    for (_, position) in due {
+        turns::take_or_park(db, now, position)?;
+    }
+    Ok(())
 }
 
 struct Ready<'a> {
@@ -118,7 +125,8 @@ impl ReadyJobs for Ready<'_> {
     type Error = rusqlite::Error;
 
     fn first_lane(&mut self, from: Bound<&Lane>, to: Bound<&Lane>) -> Result<Option<Lane>> {
-        // No lane is the start of another, so this is above `from` and below every later lane.
+        // No lane's bytes are a prefix of another's, so a lane followed by a zero byte sorts after
+        // that lane and before every later lane.
         let lowest = match from {
             Bound::Included(lane) => lane.as_bytes().to_vec(),
             Bound::Excluded(lane) => [lane.as_bytes(), &[0]].concat(),

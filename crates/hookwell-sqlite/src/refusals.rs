@@ -1,4 +1,5 @@
-//! Refused requests. No write here is synced, since the next write of an event syncs it anyway.
+//! Refused requests. Except for `drop_refusals`, writes here are not synced: they need not be
+//! durable, and the next write of an event syncs them anyway.
 
 use std::collections::BTreeMap;
 
@@ -20,7 +21,8 @@ impl RefusalStore for SqliteStore {
         refusals: &[(Refusal, Bytes)],
         limits: RefusalLimits,
     ) -> Result<usize, StoreError> {
-        let (source, refusals) = (source.to_owned(), refusals.to_vec());
+        let source = source.to_owned();
+        let refusals = refusals.to_vec();
         self.write_with(UNSYNCED, move |db, now| {
             for (refusal, request) in &refusals {
                 add(db, &source, refusal, request, after(now, limits.age))?;
@@ -75,11 +77,11 @@ impl RefusalStore for SqliteStore {
             let mut update = db.prepare_cached(
                 "UPDATE refusals SET state = ?, facts = ? WHERE position = ? AND state = ?",
             )?;
-            let revise = |it: &Refusal| {
+            let revise = |refusal: &Refusal| {
                 update.execute((
-                    it.state.as_str(),
-                    it.stored_facts(),
-                    integer(it.position),
+                    refusal.state.as_str(),
+                    refusal.stored_facts(),
+                    integer(refusal.position),
                     expected.as_str(),
                 ))
             };
@@ -90,7 +92,7 @@ impl RefusalStore for SqliteStore {
 
     async fn drop_refusals(&self, positions: &[u64]) -> Result<usize, StoreError> {
         let positions = positions.to_vec();
-        // This one is synced, so that an erasure outlasts a crash of the machine.
+        // Synced, so that an erasure outlasts a crash of the machine.
         self.write(move |db, _| positions.into_iter().map(|it| delete(db, integer(it))).sum()).await
     }
 
@@ -165,7 +167,8 @@ fn count(db: &Connection) -> Result<BTreeMap<String, RefusalCounts>> {
                  WHERE first.source = refusals.source ORDER BY position LIMIT 1) AS oldest
          FROM refusals GROUP BY source, state",
     )?;
-    let (mut groups, mut by_source) = (statement.query([])?, BTreeMap::new());
+    let mut groups = statement.query([])?;
+    let mut by_source = BTreeMap::new();
     while let Some(row) = groups.next()? {
         let counts: &mut RefusalCounts = by_source.entry(row.get("source")?).or_default();
         let state = rows::valid(RefusalState::from_name(row.get_ref("state")?.as_str()?))?;

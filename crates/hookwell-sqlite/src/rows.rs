@@ -1,4 +1,4 @@
-//! Between columns and hookwell's types.
+//! Conversions between columns and hookwell's types.
 
 use std::time::Duration;
 
@@ -53,10 +53,12 @@ pub(crate) fn pause(row: &Row<'_>) -> rusqlite::Result<Pause> {
     Ok(pause)
 }
 
-/// The lowest and the highest key that a job of this one's event can have.
+/// The lowest and the highest key that a job of the same event as `key` can have.
 pub(crate) fn key_range(key: EventKey) -> ([u8; 16], [u8; 16]) {
-    let (mut low, mut high) = (*key.as_bytes(), *key.as_bytes());
-    (low[15], high[15]) = (0, 0xff);
+    let mut low = *key.as_bytes();
+    let mut high = low;
+    low[15] = 0;
+    high[15] = 0xff;
     (low, high)
 }
 
@@ -88,7 +90,8 @@ pub(crate) fn state(row: &Row<'_>) -> rusqlite::Result<State> {
 pub(crate) fn payload(row: &Row<'_>) -> rusqlite::Result<Option<Payload>> {
     let headers = row.get_ref("headers")?.as_blob_or_null()?;
     let body: Option<Vec<u8>> = row.get("body")?;
-    let (query, subject) = (row.get("query")?, row.get("subject")?);
+    let query = row.get("query")?;
+    let subject = row.get("subject")?;
     Ok(headers.zip(body).map(|(headers, body)| {
         Payload::from_stored(headers, body).with_query(query).with_subject(subject)
     }))

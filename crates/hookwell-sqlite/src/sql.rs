@@ -7,7 +7,7 @@ macro_rules! state_now {
     };
 }
 
-/// When a job that finishes now is said to: see `Store::prune`.
+/// The finish time to record: now, or the trusted time if that is later. See `Store::prune`.
 macro_rules! finishing_time {
     () => {
         "(SELECT max(?1, trusted) FROM clock)"
@@ -34,7 +34,7 @@ macro_rules! is_dead_or_guarded {
     };
 }
 
-/// A guard's job is among these while it runs, since it dies with no write when its lease expires.
+/// Includes a guard's running job, because that job dies with no write when its lease expires.
 macro_rules! may_have_failed {
     () => {
         "finished_at IS NULL AND (last_error IS NOT NULL OR state = 'running' AND is_guarded)"

@@ -14,7 +14,8 @@ impl Thread {
     pub(crate) async fn start(
         connect: impl FnOnce() -> Result<Connection, StoreError> + Send + 'static,
     ) -> Result<Self, StoreError> {
-        // Bounded, or a stalled disk would collect the batch of every call that gave up.
+        // Bounded, or while the disk stalls the queue would keep the batch of every call that timed
+        // out.
         let (jobs, mut queued) = mpsc::channel::<Job>(4);
         let (report, connected) = oneshot::channel();
         let serve = move || match connect() {
@@ -33,7 +34,7 @@ impl Thread {
         connected.await.map_err(ended)?.map(|()| Self(jobs))
     }
 
-    /// A job whose caller has gone is skipped. One that has begun runs to its end.
+    /// A job whose caller has gone is skipped. A job that has begun runs to its end.
     pub(crate) async fn run<T: Send + 'static>(
         &self,
         job: impl FnOnce(&mut Connection) -> Result<T, StoreError> + Send + 'static,

@@ -3,8 +3,9 @@
 use hookwell::store::Lane;
 use rusqlite::{Connection, OptionalExtension, Result, params};
 
-/// A job that finishes with no follower keeps its `holds_turn`, which saves writing a page of the
-/// index for most events. The next job that wants the turn clears it here.
+/// Whether an unfinished job holds `turn`. A job that finishes with no follower keeps its
+/// `holds_turn` flag, which saves writing a page of the index for most events. This function clears
+/// that stale flag when the next job wants the turn.
 pub(crate) fn is_held(db: &Connection, turn: &[u8]) -> Result<bool> {
     let holder: Option<(i64, bool)> = db
         .prepare_cached("SELECT position, finished_at IS NOT NULL FROM events WHERE turn = ? AND holds_turn = 1")?
@@ -46,7 +47,8 @@ pub(crate) fn take_or_park(db: &Connection, now: i64, position: i64) -> Result<(
         .map_or(Ok(()), |turn| wait_out_fence(db, now, position, &turn))
 }
 
-/// For a job that has just taken a turn that nobody held.
+/// For a job that has just taken a free turn: keeps the job parked for as long as a handler of the
+/// turn's previous holder may still be running.
 pub(crate) fn wait_out_fence(db: &Connection, now: i64, position: i64, turn: &[u8]) -> Result<()> {
     let mut find =
         db.prepare_cached("SELECT busy_until FROM fences WHERE turn = ? AND busy_until > ?")?;
@@ -66,8 +68,9 @@ fn hold(db: &Connection, now: i64, position: i64, not_before: Option<i64>) -> Re
     .map(drop)
 }
 
-/// If the job holds a turn, gives it to the oldest parked job. That one waits for the end of this
-/// job's lease, if it is running. The job is no longer parked afterwards.
+/// If the job holds a turn, gives it to the oldest parked job. If the job at `position` is running,
+/// the new holder waits until that lease ends. The job at `position` is no longer parked
+/// afterwards.
 pub(crate) fn pass_on(db: &Connection, now: i64, position: i64) -> Result<()> {
     let held: Option<(Vec<u8>, Option<i64>)> = db
         .prepare_cached(
@@ -82,7 +85,8 @@ pub(crate) fn pass_on(db: &Connection, now: i64, position: i64) -> Result<()> {
     let_go(db, position)
 }
 
-/// Gives a turn to its oldest parked job, and returns whether there is one.
+/// Gives a turn to its oldest parked job, and returns whether there is one. If there is none,
+/// `not_before` is stored as a fence for the next job that takes the turn.
 pub(crate) fn wake_follower(
     db: &Connection,
     now: i64,

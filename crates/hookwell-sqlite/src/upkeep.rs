@@ -23,10 +23,13 @@ pub(crate) fn survey(db: &Connection) -> Result<Survey> {
     let mut known = statement.query([])?;
     while let Some(row) = known.next()? {
         let queue = Queue::new(row.get::<_, String>("source")?, row.get::<_, String>("consumer")?);
-        survey.workers.extend(rows::time(row, "last_heartbeat")?.map(|time| (queue, time)));
+        if let Some(time) = rows::time(row, "last_heartbeat")? {
+            survey.workers.insert(queue, time);
+        }
     }
 
-    // Every event is in a part of an index that is ordered by source. Each step is a look-up.
+    // Each of these conditions selects a range of an index that is ordered by source, and together
+    // they cover every source. So each next source takes one look-up, and no scan.
     for rows in [
         is_timed!(),
         is_dead_or_guarded!(),
@@ -98,7 +101,9 @@ pub(crate) fn prune(db: &Connection, now: i64, pruning: &Pruning) -> Result<usiz
         }
     }
     let ids = finished(db, pruning, false, |cutoff| cutoff.ids)?;
-    ids.iter().try_for_each(|&(key, _)| drop_event(db, key))?;
+    for &(key, _) in &ids {
+        drop_event(db, key)?;
+    }
     Ok(payloads.len() + ids.len() + shrink(db, pruning.max)?)
 }
 
@@ -121,7 +126,7 @@ fn shrink(db: &Connection, more: usize) -> Result<usize> {
     Ok(if spare > PAGES_AT_ONCE { more } else { 0 })
 }
 
-/// Begins again the delays and leases that began while the clock was far ahead of `now`.
+/// Restarts the delays and leases that began while the clock was far ahead of `now`.
 fn reschedule(db: &Connection, now: i64, pruning: &Pruning) -> Result<()> {
     for rows in [is_timed!(), is_dead_or_guarded!()] {
         let mut update = db.prepare_cached(&format!(
@@ -149,7 +154,8 @@ fn finished(
     ))?;
     let mut jobs = Vec::new();
     for cutoff in &pruning.cutoffs {
-        let (time, room) = (time(cutoff).unix_micros(), integer(pruning.max - jobs.len()));
+        let time = time(cutoff).unix_micros();
+        let room = integer(pruning.max - jobs.len());
         for key in
             scan.query_map(params![has_payload, cutoff.source, time, room], |row| row.get(0))?
         {
@@ -184,8 +190,8 @@ pub(crate) fn drop_event(db: &Connection, job: EventKey) -> Result<()> {
 /// Empties the write-ahead log, which still has pages as they were before an erasure. Returns
 /// whether it could.
 ///
-/// Emptying keeps every writer out while it waits for readers. So it is tried only once the log
-/// has been copied without a reader holding that back, and then waits only briefly.
+/// Truncating the log blocks every writer while it waits for readers. So it is tried only after a
+/// passive checkpoint has copied the whole log, and waits only briefly.
 pub(crate) fn empty_log(db: &Connection) -> Result<bool> {
     if !checkpoint(db, "PASSIVE")? {
         return Ok(false);

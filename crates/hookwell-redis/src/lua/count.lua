@@ -13,7 +13,7 @@ local function paused_jobs(queue, pauses, pending)
   return paused + (is_paused(pauses, DEFAULT_LANE) and pending or 0)
 end
 
--- The jobs among which are the oldest pending one and the expired leases of workers.
+-- A bounded set of jobs to search for the oldest pending job and for expired leases of workers.
 local function candidates(queue)
   local keys = {}
   local function note(members)

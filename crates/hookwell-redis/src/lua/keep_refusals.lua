@@ -3,8 +3,8 @@
 local source, max_requests, max_bytes = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3])
 local total, dropped = tonumber(get('refusal_counts', 'bytes ' .. source) or 0), 0
 
--- A full server refuses events, and strangers must not be able to fill it. So a source's refusals
--- take at most a tenth of its memory, and stop growing when three quarters are in use.
+-- A full server refuses events, and unverified requests must not be able to fill it. So a source's refusals take at
+-- most a tenth of its memory, and stop growing when three quarters are in use.
 local info = redis.pcall('INFO', 'memory')
 local memory = type(info) == 'string' and tonumber(info:match('\nmaxmemory:(%d+)')) or 0
 if memory > 0 then

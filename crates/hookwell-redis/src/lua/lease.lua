@@ -126,7 +126,8 @@ while i <= #ARGV do
   else
     local debt = math.min(math.max((get('rates', queue) or 0) - now, 0), interval * burst)
     local started = share_out('ready:' .. queue, ask, math.min(most, math.floor((interval * burst - debt) / interval)))
-    -- Also if nothing started, since the debt may have been cut to that of a higher rate.
+    -- Written even if nothing started, because `debt` may have been capped after the rate was raised. See
+    -- Rate::pay.
     write(stored, 'rates', queue, score(now + debt + interval * started))
   end
 end

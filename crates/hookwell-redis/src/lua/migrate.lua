@@ -32,8 +32,8 @@ for _, set in ipairs({ 'finished', 'emptied' }) do
   flush()
 end
 
--- Format 1 has no list of failed jobs or of tenants, and no spans. This adds some events to those, and
--- returns whether more are left.
+-- Format 1 has no list of failed jobs or of tenants, and no spans. This indexes one batch of events in all three,
+-- and returns whether more are left.
 local function index_events()
   local after, last = indexed_to(), tonumber(redis.call('GET', prefix .. 'position') or 0)
   if after >= last then return false end

@@ -32,7 +32,8 @@ local function drop_payload_unless_outlived(job, cutoff)
   drop_payload(jobs)
 end
 
--- `offset` leads from a source's name to its cutoff for this kind of set.
+-- Calls `drop` on jobs that finished by their source's cutoff. In ARGV, that cutoff is `offset` places after the
+-- source's name.
 local function each_older(kind, offset, drop)
   local room = most
   for i = 5, #ARGV, 3 do

@@ -26,7 +26,7 @@ impl Change {
         self.obstacle_for(record, &record.leading_job()?.consumer)
     }
 
-    /// The same for one consumer's job, or for a job that it is to be given.
+    /// Like [`obstacle`](Self::obstacle), for the job that `consumer` has or is to be assigned.
     pub fn obstacle_for(self, record: &Record, consumer: &str) -> Option<&'static str> {
         let state = record.job(consumer).map(|job| job.state);
         match (self, state) {
@@ -50,7 +50,7 @@ impl Change {
 pub struct Target {
     /// The job's key.
     pub key: EventKey,
-    /// Its position. A later job with the same key has another.
+    /// The job's position, which tells it from a later job with the same key.
     pub position: u64,
     /// The state and the [token](Job::token) that it must still have, if any.
     pub expected: Option<(State, u32)>,
@@ -61,12 +61,12 @@ pub struct Target {
 }
 
 impl Target {
-    /// The job, only if nothing has happened to it since it was read.
+    /// Targets the job only if its state and token are still as they were read.
     pub fn if_unchanged(job: &Job) -> Self {
         Self { expected: Some((job.state, job.token)), ..Self::in_any_state(job) }
     }
 
-    /// The job, whatever has happened to it since.
+    /// Targets the job whatever has happened to it since it was read.
     pub fn in_any_state(job: &Job) -> Self {
         let consumer = job.consumer.clone();
         Self { key: job.key, position: job.position, expected: None, consumer, turn: None }

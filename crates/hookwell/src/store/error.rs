@@ -7,7 +7,7 @@ use crate::BoxError;
 /// A store could not do what was asked. A write may have happened all the same.
 ///
 /// Its text says all that is known. Its [`source`](Error::source) is the cause that the store gave,
-/// such as the error of the database's driver.
+/// such as the error of the database's driver. Clones share the cause.
 #[derive(Clone)]
 pub struct StoreError {
     kind: StoreErrorKind,
@@ -59,7 +59,7 @@ impl fmt::Display for StoreError {
     }
 }
 
-/// Without the cause's own `Debug`, in which a driver may quote a row, and so a body.
+/// Leaves out the cause's own `Debug`, in which a driver may quote a row that holds a body.
 impl fmt::Debug for StoreError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("StoreError")

@@ -1,3 +1,5 @@
+//! Counters and high-water marks that inboxes store for operators.
+
 use std::time::Duration;
 
 use crate::named::named;

@@ -11,13 +11,14 @@ use crate::Event;
 pub struct NewEvent {
     /// The event.
     pub event: Event,
-    /// Those that get a job: at most [`MAX_JOBS`](Self::MAX_JOBS), and none twice. The consumer
-    /// without a name is `""`.
+    /// The consumers that get a job: at most [`MAX_JOBS`](Self::MAX_JOBS), and none twice. The
+    /// consumer without a name is `""`.
     pub consumers: Vec<String>,
     /// Lease it for this long in the same write, as a guard does. Its only consumer is then `""`.
     pub lease_for: Option<Duration>,
-    /// The key under which format 1 stored this event, if that is another. Nothing new is stored
-    /// under it, but an event that has it is this one's first copy.
+    /// The key that format 1 gave this event, if it differs from the current key. Nothing new is
+    /// stored under it. If an event is already stored under it, this event is a repeat of that
+    /// event.
     pub former_key: Option<EventKey>,
 }
 
@@ -25,7 +26,8 @@ impl NewEvent {
     /// The most jobs that an event can have.
     pub const MAX_JOBS: usize = 64;
 
-    /// An event for the consumer without a name, or a test for none. It has no lease or former key.
+    /// An event for the consumer without a name, or for no consumer if it is a test delivery. It
+    /// has no lease or former key.
     pub fn new(event: Event) -> Self {
         let is_test = event.origin() == Origin::Test;
         let consumers = if is_test { Vec::new() } else { vec![String::new()] };

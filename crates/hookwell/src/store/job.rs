@@ -106,7 +106,7 @@ pub struct Job {
     pub key: EventKey,
     /// Tells it from a later job with the same key. The first job has its event's position.
     pub position: u64,
-    /// The consumer's name, or nothing for the one without a name.
+    /// The consumer's name, or `""` for the consumer without a name.
     pub consumer: String,
     /// Where it is in its life.
     pub state: State,
@@ -152,7 +152,8 @@ impl Job {
         !self.state.is_finished() && self.last_error.is_some()
     }
 
-    /// For stores: makes a running job one whose lease has expired.
+    /// For stores: updates a running job whose lease has expired. The job becomes dead if the lease
+    /// was a guard's, and otherwise pending.
     pub fn expire_lease(&mut self, is_guards: bool) {
         self.last_error = Some(Attempt::INTERRUPTED.to_owned());
         if is_guards {

@@ -25,7 +25,8 @@ impl ContentKey {
     }
 }
 
-/// What jobs take turns at: one consumer's work on one subject of one source, tenant and account.
+/// Identifies the jobs that must run one at a time: those of one consumer for one subject, within
+/// one source, tenant and account.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Turn([u8; 16]);
 
@@ -41,7 +42,8 @@ impl Turn {
         Self(bytes)
     }
 
-    /// What every turn of this subject starts with, so that one index also finds its events.
+    /// The bytes that every turn of this subject starts with, so that an index of turns can also
+    /// find the subject's events.
     pub fn prefix(subject: &str) -> [u8; 8] {
         let hash = hash_parts(&[subject.as_bytes()]);
         std::array::from_fn(|index| hash[index])

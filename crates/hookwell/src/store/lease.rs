@@ -21,7 +21,8 @@ pub struct LeaseRequest {
 }
 
 impl LeaseRequest {
-    /// A body of more bytes than this is large. A worker's number of slots bounds the others.
+    /// A body of more bytes than this is large. A worker's number of slots bounds the memory that
+    /// smaller bodies take.
     pub const LARGE_BODY: usize = 256 << 10;
 
     /// A request with no reports, and room for any bodies.
@@ -41,8 +42,8 @@ pub struct Leases {
 }
 
 impl Leases {
-    /// Whether a job with a body of `size` bytes may be leased. If the body is large, this takes its
-    /// size from `room`, or else notes that it did not fit.
+    /// Whether a job with a body of `size` bytes may be leased. A large body that fits is
+    /// subtracted from `room`, and one that does not fit is noted in `lacked_room_for`.
     pub fn take_room(&mut self, room: &mut usize, size: usize) -> bool {
         if size <= LeaseRequest::LARGE_BODY {
             return true;
@@ -88,8 +89,9 @@ pub trait ReadyJobs {
         to: Bound<&Lane>,
     ) -> Result<Option<Lane>, Self::Error>;
 
-    /// Leases up to `max` of a lane's ready jobs, oldest event first, and returns how many. They are
-    /// its retries, which have attempts or were last snoozed, or else the others.
+    /// Leases up to `max` of a lane's ready jobs, oldest event first, and returns how many. With
+    /// `retries` it takes only jobs that have attempts or were last snoozed, and otherwise only the
+    /// other jobs.
     fn lease(&mut self, lane: &Lane, retries: bool, max: usize) -> Result<usize, Self::Error>;
 }
 
@@ -110,11 +112,11 @@ impl Ask {
         }
     }
 
-    /// Leases up to `max` jobs, shared evenly between the lanes that are neither paused nor at their
-    /// limit, and returns how many. The work is bounded by `max`, the pauses and the running jobs,
-    /// and not by the number of jobs or of a paused tenant's accounts.
+    /// Leases up to `max` jobs, shared evenly between the lanes that are neither paused nor at
+    /// their limit, and returns how many. The work is bounded by `max`, the pauses and the running
+    /// jobs, and not by the number of jobs or of a paused tenant's accounts.
     ///
-    /// A store that runs its logic in a server does the same there.
+    /// A store whose logic runs in a server must implement the same algorithm there.
     pub fn share_out<R: ReadyJobs>(
         &self,
         ready: &mut R,
@@ -139,7 +141,8 @@ impl Ask {
                 pauses.iter().any(|it| it.account.is_none() && it.holds(&self.queue, lane))
             };
             let lanes = open_lanes(ready, &last, left, room, is_of_paused_tenant)?;
-            let (before, count) = (left, lanes.len());
+            let before = left;
+            let count = lanes.len();
             for (index, (lane, room)) in lanes.into_iter().enumerate() {
                 let share = (before / count + usize::from(index < before % count)).min(room);
                 let mut leased = ready.lease(&lane, self.retries_first, share)?;
@@ -163,7 +166,7 @@ impl Ask {
 }
 
 /// Up to `max` lanes that have room, with that room: those after `last`, those before it, and
-/// `last` itself. That one is not looked for, since it nearly always has more.
+/// `last` itself. `last` is added without a look-up, since it nearly always has more ready jobs.
 fn open_lanes<R: ReadyJobs>(
     ready: &mut R,
     last: &Lane,
@@ -176,7 +179,10 @@ fn open_lanes<R: ReadyJobs>(
         while open.len() < max
             && let Some(lane) = ready.first_lane(from.as_ref(), to)?
         {
-            open.extend(Some((lane.clone(), room(&lane))).filter(|(_, room)| *room > 0));
+            let lane_room = room(&lane);
+            if lane_room > 0 {
+                open.push((lane.clone(), lane_room));
+            }
             from = Excluded(if is_of_paused_tenant(&lane) { lane.end_of_tenant() } else { lane });
         }
     }

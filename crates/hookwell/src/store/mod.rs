@@ -1,7 +1,7 @@
 //! Where events are kept: the [`Store`] trait and what passes through it.
 //!
-//! An event is what arrived. A [`Job`] is one consumer's work on one event, and an [`Attempt`] is one
-//! run of a handler on a job.
+//! An event is what arrived. A [`Job`] is one consumer's work on one event, and an [`Attempt`] is
+//! one run of a handler on a job.
 //!
 //! ```text
 //! insert -> pending -> lease -> running -> settle -> done | ignored -> prune
@@ -17,17 +17,17 @@
 //!
 //! | It is | While | It leaves when |
 //! |---|---|---|
-//! | Timed | Its delay or an expired lease has not been noticed yet | A lease of its queue finds it due |
-//! | Parked | It is due, and another job holds its turn | It is the oldest parked job as that one lets go |
+//! | Timed | No lease call has seen its delay or lease end yet | A lease call finds it due |
+//! | Parked | It is due, but another job has its turn | It is the oldest when the turn is released |
 //! | Ready | It is due, and holds its turn or needs none | It is leased |
 //!
-//! A job takes its turn as it becomes due, if nobody holds it. It lets go when it finishes, dies or
-//! is removed, and when it is reported pending without [`Report::keeps_turn`]. A handler may still
-//! be running at that moment: under another lease than the one reported, or because an operator
-//! removed the job. The next job to hold the turn, even one that comes later, then stays parked
-//! until that lease ends.
+//! A job takes its turn when it becomes due, if no other job holds the turn. It releases the turn
+//! when it finishes, dies or is removed, and when it is reported pending without
+//! [`Report::keeps_turn`]. A handler may still be running at that moment, either under a lease
+//! other than the reported one or because an operator removed the job. The next job to hold the
+//! turn, even a job that arrives later, then stays parked until that handler's lease ends.
 //!
-//! `hookwell-testkit` has a conformance suite that holds a store to all that is said here.
+//! `hookwell-testkit` has a conformance suite that checks a store against these rules.
 
 mod change;
 mod error;
@@ -74,9 +74,9 @@ pub use crate::event::{Cause, Envelope, EventKey, Lease, Origin, Payload};
 /// Durations count from the store's own clock, so that replicas need not agree on the time. A
 /// zero duration has passed by the next call. Any call may be cancelled at any `await`.
 ///
-/// A job whose lease has expired is no longer running, although nothing has been written: after a
-/// worker's lease it is pending, and after a guard's it is dead. Every call sees it that way, except
-/// that the holder's report still counts.
+/// A job whose lease has expired is no longer running, although nothing has been written: it is
+/// pending if a worker held the lease, and dead if a guard did. Every call must treat the job that
+/// way, except that a late report under the expired lease still counts.
 #[async_trait]
 pub trait Store: Send + Sync + 'static {
     /// Claims each event's key and stores the event with its jobs, atomically, and returns a claim
@@ -90,38 +90,41 @@ pub trait Store: Send + Sync + 'static {
     /// | A dead job | `New`: pending, attempts reset | `Leased` |
     /// | A done or ignored job | `Repeat` | `Repeat` |
     ///
-    /// A copy without a lease revives every dead job. One with a lease, which is a guard's, meets
-    /// only the event's first job, and is a `Repeat` if that has a named consumer. A guard's job
-    /// takes no turn, and lets go of one that it has.
+    /// A copy without a lease revives every dead job of the event. A copy with a lease comes from a
+    /// guard. It applies only to the event's first job, and is a `Repeat` if that job has a named
+    /// consumer. A guard's job takes no turn, and releases any turn that it holds.
     ///
-    /// An event with no consumer is `New` and ignored, or else a `Repeat`. A later copy adds one to
-    /// [`Record::repeats`], and never replaces what the first one stored. If an event has the copy's
-    /// [former key](NewEvent::former_key), the table applies to that event.
+    /// An event with no consumer is `New` and stored as ignored if its key is free, and otherwise a
+    /// `Repeat`. A later copy adds one to [`Record::repeats`], and never replaces what the first
+    /// one stored. If an event has the copy's [former key](NewEvent::former_key), the table applies
+    /// to that event.
     ///
-    /// The sender is told 2xx on `New` and on `Repeat`. Either one given before the event is
-    /// durable can lose it.
+    /// The sender is answered 2xx on `New` and on `Repeat`, and will not send the event again. So
+    /// neither claim may be returned before the event is durable.
     async fn insert(&self, events: &[NewEvent]) -> Result<Vec<Claim>, StoreError>;
 
-    /// Whether each queue has a job that is ready, or timed and due. It may be wrong in saying yes.
+    /// Whether each queue has a job that is ready, or timed and due. False positives are allowed.
     ///
-    /// With `is_heartbeat`, it also records the time as each queue's [last worker](Survey::workers).
+    /// With `is_heartbeat`, it also records the time as each queue's [last
+    /// worker](Survey::workers).
     async fn poll(&self, queues: &[Queue], is_heartbeat: bool) -> Result<Vec<bool>, StoreError>;
 
     /// Leases ready jobs, and counts an attempt on each.
     ///
-    /// For each ask, up to [`Ask::MAX_NOTICED`] timed jobs that are due first take their turns, oldest
-    /// event first. The jobs are then those that [`Ask::share_out`] picks, in that order, up to the
-    /// first whose body [has no room](Leases::take_room). The attempt before each goes into its
-    /// job's [history](Self::earlier_attempts).
+    /// For each ask, up to [`Ask::MAX_NOTICED`] timed jobs that are due first take their turns,
+    /// oldest event first. The store then leases the jobs that [`Ask::share_out`] picks, in that
+    /// order, and stops at the first whose body [has no room](Leases::take_room). Each leased job's
+    /// previous attempt moves into its [history](Self::earlier_attempts).
     ///
-    /// It also records the request's reports, as [`settle`](Self::settle) does. A job that those
-    /// make ready may be left for the next call.
+    /// It also records the request's reports, as [`settle`](Self::settle) does. A job that the
+    /// reports make ready may be left for the next call.
     ///
-    /// Two live leases on one job run its handler twice.
+    /// A job must never have two live leases, or its handler would run twice.
     async fn lease(&self, request: &LeaseRequest) -> Result<Leases, StoreError>;
 
-    /// Whether a busy worker should put its reports into its next [`lease`](Self::lease), which saves
-    /// a sync. Otherwise it sends them at the same time, and does not wait for them.
+    /// Whether a busy worker should put its reports into its next [`lease`](Self::lease), which
+    /// saves a sync. Otherwise the worker calls [`settle`](Self::settle) concurrently, and leases
+    /// without waiting for the result.
     fn wants_reports_with_leases(&self) -> bool {
         true
     }
@@ -129,21 +132,23 @@ pub trait Store: Send + Sync + 'static {
     /// Records how attempts ended, and returns for each whether it changed the job. No job appears
     /// twice in one call.
     ///
-    /// [`Outcome::Done`] counts under any lease on the job, unless it is done or ignored already:
-    /// the work has happened, and forgetting that would repeat it. Every other outcome counts only
-    /// under the latest lease, and once. A lease is on the job at its [position](Lease::position),
-    /// and not on a later one with the same key.
+    /// [`Outcome::Done`] counts under any lease on the job, unless the job is done or ignored
+    /// already: the handler's work has happened, and dropping the report would run it again. Every
+    /// other outcome counts only under the latest lease, and only once. A lease applies to the job
+    /// at its [position](Lease::position), and not to a later job with the same key.
     ///
-    /// No job stays the [duplicate](Outcome::Duplicate) of a dead one. Whichever of the two is
-    /// reported first, the duplicate ends pending with its attempts reset, if it has its payload.
+    /// A job must not stay ignored as the [duplicate](Outcome::Duplicate) of a dead job, or their
+    /// content would never be handled. Whichever of the two is reported first, the duplicate ends
+    /// pending with its attempts reset, if it still has its payload.
     async fn settle(&self, reports: &[Report]) -> Result<Vec<bool>, StoreError>;
 
-    /// Claims `content` for a job, atomically, unless another job has it: then returns that one's
-    /// event's id, and its key. A job has one content key at a time, for as long as its event's id
-    /// is kept. A dead job gives its key up to the next that claims it, and so does one that was
-    /// erased or cancelled while it was pending or dead.
+    /// Claims `content` for a job, atomically. If another job holds it, returns the id of that
+    /// job's event and that job's key instead. A job has one content key at a time, for as long as
+    /// its event's id is kept. A dead job loses its content key to the next job that claims it, as
+    /// does a job that was erased or cancelled while it was pending or dead.
     ///
-    /// A wrong `None` handles one thing twice, and a wrong id drops an event.
+    /// Wrongly returning `None` gets the same content handled twice. Wrongly returning an id gets
+    /// an event ignored that was never handled.
     async fn claim_content(
         &self,
         job: EventKey,
@@ -151,11 +156,11 @@ pub trait Store: Send + Sync + 'static {
     ) -> Result<Option<(String, EventKey)>, StoreError>;
 
     /// The store's time, what is known of its clock, its sources, pauses and workers. It must not
-    /// take a scan of the events.
+    /// scan the events.
     async fn survey(&self) -> Result<Survey, StoreError>;
 
-    /// Each source and tenant that has an event, in any order. It may name some that no longer have
-    /// one. It must not take a scan of the events, since it serves to look an id up.
+    /// Each source and tenant that has an event, in any order. The list may include pairs that no
+    /// longer have one. It must not scan the events, since it is called to look up an event by id.
     async fn tenants(&self) -> Result<Vec<(String, String)>, StoreError>;
 
     /// Records the parts of a source's retention that are `Some`, and leaves the others.
@@ -164,11 +169,12 @@ pub trait Store: Send + Sync + 'static {
     /// Begins or ends a pause, and returns whether that changed anything.
     async fn set_paused(&self, pause: &Pause, is_paused: bool) -> Result<bool, StoreError>;
 
-    /// Records [`Pruning::clock`]. Then drops up to `max` payloads and up to `max` whole events whose
-    /// jobs all finished by their source's cutoff. It returns how many it looked at, which is under
-    /// `max` only if there are no more.
+    /// Records [`Pruning::clock`]. Then drops up to `max` payloads and up to `max` whole events
+    /// whose jobs all finished by their source's cutoff. It returns how many it looked at, which is
+    /// under `max` only if there are no more.
     ///
-    /// A key dropped too early lets a repeat be handled again. Two more rules undo a wrong clock:
+    /// A key dropped too early lets a repeat be handled again. Two more rules limit the harm of a
+    /// wrong clock:
     ///
     /// - No job finishes earlier than the recorded [trusted time](ClockWatch::trusted).
     /// - If a delay or a lease in one of these sources began over an hour after both the trusted
@@ -182,16 +188,16 @@ pub trait Store: Send + Sync + 'static {
     async fn get(&self, key: EventKey) -> Result<Option<(Record, Option<Payload>)>, StoreError>;
 
     /// The up to [`Attempt::MAX_EARLIER`] attempts that came before the one that is
-    /// [latest](Job::latest) in `job`, oldest first. They go with the payload.
+    /// [latest](Job::latest) in `job`, oldest first. They are dropped with the payload.
     async fn earlier_attempts(&self, job: &Job) -> Result<Vec<Attempt>, StoreError>;
 
     /// How many jobs each queue has in each of these states. Zero counts are left out.
     ///
-    /// It is called regularly for pending, running and dead jobs, so those must not take a scan
-    /// of all the finished ones.
+    /// It is called regularly for pending, running and dead jobs, so counting those states must not
+    /// scan the finished jobs.
     async fn count(&self, states: &[State]) -> Result<Vec<Count>, StoreError>;
 
-    /// Makes a [`Change`] to each target that it can apply to, and returns how many those were. No
+    /// Makes a [`Change`] to each target that it can apply to, and returns how many it changed. No
     /// job appears twice in one call, nor an event unless the change is to its jobs.
     ///
     /// Comparing a job with its target and changing it are one atomic step. Otherwise a job that
@@ -201,13 +207,14 @@ pub trait Store: Send + Sync + 'static {
     /// those of a dead one do.
     async fn change(&self, change: Change, targets: &[Target]) -> Result<usize, StoreError>;
 
-    /// Clears what was erased or pruned out of the store's logs and free space, as far as it can
-    /// within `patience` and without holding up intake. Returns where copies remain, and until
-    /// when, or `None` if none does.
+    /// Clears erased and pruned data out of the store's logs and free space, as far as it can
+    /// within `patience` and without holding up intake. Returns a text that says where copies
+    /// remain and until when, or `None` if no copy remains.
     async fn scrub(&self, patience: Duration) -> Result<Option<&'static str>, StoreError>;
 
-    /// Drops the figures whose lifetime is over, and then combines each of these with the stored
-    /// one. No name appears twice in one call. The write need not be durable.
+    /// Drops the figures whose lifetime is over, and then combines each of `figures` with the
+    /// stored figure of its kind and name. No name appears twice in one call. The write need not be
+    /// durable.
     async fn add_figures(&self, figures: &[Figure]) -> Result<(), StoreError>;
 
     /// The name and value of every figure of this kind, in any order.

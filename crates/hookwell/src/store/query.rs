@@ -15,7 +15,7 @@ pub struct Query {
     pub source: Option<String>,
     /// Only events whose [state](Record::state) is this.
     pub state: Option<State>,
-    /// Only this subject. It must not take a scan of the other events.
+    /// Only this subject. A store must not scan the events of other subjects.
     pub subject: Option<String>,
     /// Only events whose body or query holds these bytes.
     pub body_contains: Option<Vec<u8>>,
@@ -23,8 +23,8 @@ pub struct Query {
     pub hints: Hints,
     /// Lists from the highest position down.
     pub is_newest_first: bool,
-    /// Only events that come after this [position](Record::position) in the listing's order, such as
-    /// [`Page::next`]. 0 is the start, in either order.
+    /// Only events that come after this [position](Record::position) in the listing's order, such
+    /// as [`Page::next`]. 0 is the start, in either order.
     pub after: u64,
     /// The most records in the page. Default: 500.
     pub max: usize,
@@ -47,8 +47,9 @@ impl Default for Query {
 }
 
 impl Query {
-    /// A page of a search for [text](Self::body_contains) ends with the event that takes the bytes
-    /// which it has read past this number. A store may do nothing else while it reads.
+    /// Limits one page of a search for [text](Self::body_contains): the page ends with the event at
+    /// which the store has read this many bytes. A store may be unable to serve other calls while
+    /// it reads.
     pub const MAX_SEARCHED_BYTES: usize = 8 << 20;
 
     /// The positions that are left to list.
@@ -74,8 +75,9 @@ impl Query {
         }
     }
 
-    /// The page of these records, which are in order. It leaves out those that fail the conditions
-    /// which take a whole record to check. `next` applies unless there are [`max`](Self::max) records.
+    /// Makes a page of `records`, which must be in order, and drops those that fail a condition
+    /// that needs the whole record. If there are [`max`](Self::max) records, the next page starts
+    /// after the last of them, and otherwise at `next`.
     pub fn page(&self, mut records: Vec<Record>, next: Option<u64>) -> Page {
         let last = records.last().filter(|_| records.len() >= self.max);
         let next = last.map(|record| record.position).or(next);
@@ -88,7 +90,7 @@ impl Query {
     }
 }
 
-/// The events that a [`Query`] looks at. Only the first may take a scan of the others.
+/// The events that a [`Query`] looks at. Only `All` may scan the whole store.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Among {
     /// Every event.
@@ -102,7 +104,8 @@ pub enum Among {
 
 /// Conditions by which a store may skip events, to look at more of them in the same time.
 ///
-/// With a time among them, a store should pass over a long run of events outside it in one page.
+/// If `since` or `until` is set, a store should skip a long run of events outside those times
+/// within one page.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Hints {

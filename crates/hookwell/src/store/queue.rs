@@ -11,7 +11,7 @@ use crate::Timestamp;
 pub struct Queue {
     /// The source.
     pub source: String,
-    /// The consumer's name, or nothing for the one without a name.
+    /// The consumer's name, or `""` for the consumer without a name.
     pub consumer: String,
 }
 
@@ -24,7 +24,8 @@ impl Queue {
 
 /// The part of a queue that belongs to one tenant and account. Lanes share a worker's slots.
 ///
-/// It is the tenant and then the account, each cut to 255 bytes and after a byte with its length.
+/// Its bytes are the tenant and then the account, each cut to 255 bytes and preceded by a byte that
+/// holds its length.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Lane(Vec<u8>);
 
@@ -54,7 +55,7 @@ impl Lane {
         &self.0
     }
 
-    /// A bound above every lane of this one's tenant, and below those of the next tenant.
+    /// A bound above every lane of this lane's tenant, and below those of the next tenant.
     pub(super) fn end_of_tenant(&self) -> Self {
         let (tenant, _) = self.tenant_and_account().unwrap_or_default();
         // No account begins with the byte 0xff, since it is UTF-8.
@@ -146,8 +147,8 @@ impl Pause {
 
 /// How often a queue's jobs may start, over all processes.
 ///
-/// A store keeps one time for each queue: when the jobs that it has started so far are paid for, at
-/// one `interval` each.
+/// A store keeps one time for each queue, `paid_until`. Each job that starts moves that time
+/// `interval` later, and jobs may start while it stays within `burst` intervals of now.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Rate {
@@ -158,7 +159,7 @@ pub struct Rate {
 }
 
 impl Rate {
-    /// So many jobs in each period.
+    /// A rate of `jobs` starts in each period of length `per`.
     pub fn new(jobs: u32, per: Duration) -> Self {
         let per = crate::time::bounded(per).as_micros() as u64;
         let micros = per.div_ceil(jobs.max(1).into()).max(1);
@@ -172,13 +173,14 @@ impl Rate {
         (unused.as_micros() / self.interval.as_micros()) as usize
     }
 
-    /// The time to keep once `jobs` more have started. Keep it also if that is none, or a rate that
-    /// was raised would wait for the debt of the lower one.
+    /// The `paid_until` to store after `jobs` more have started. Store it even if `jobs` is 0, or a
+    /// queue whose rate was raised would keep waiting for a time set under the lower rate.
     pub fn pay(self, paid_until: Option<Timestamp>, now: Timestamp, jobs: usize) -> Timestamp {
         now + self.debt(paid_until, now) + self.interval * jobs as u32
     }
 
-    /// At most a burst, so that a clock that was set back does not stop the queue.
+    /// How far `paid_until` is ahead of `now`. It is capped at one burst, so that a clock that was
+    /// set back does not stop the queue.
     fn debt(self, paid_until: Option<Timestamp>, now: Timestamp) -> Duration {
         paid_until.map_or(Duration::ZERO, |time| time.since(now)).min(self.interval * self.burst)
     }

@@ -7,14 +7,16 @@ use crate::Timestamp;
 
 /// An event and how far it has come, without its payload.
 ///
-/// From `state` to `duplicate_of`, it repeats the [job that most needs attention](Self::leading_job).
+/// The fields from `state` to `duplicate_of` are copied from the [job that most needs
+/// attention](Self::leading_job).
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
 #[non_exhaustive]
 pub struct Record {
     /// What the event is.
     #[serde(flatten)]
     pub envelope: Envelope,
-    /// Its place in a listing: above 0, and above that of events whose insert ended before its began.
+    /// Its place in a listing. It is above 0, and above the position of every event whose insert
+    /// had ended when this event's insert began.
     pub position: u64,
     /// Where it is in its life.
     pub state: State,

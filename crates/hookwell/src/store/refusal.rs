@@ -41,18 +41,18 @@ pub trait RefusalStore: Send + Sync {
         max: usize,
     ) -> Result<Vec<Refusal>, StoreError>;
 
-    /// The bytes that were kept with each of these, or `None` for one that is gone.
+    /// The request bytes of the refusal at each position, or `None` where the refusal is gone.
     async fn refused_requests(&self, positions: &[u64]) -> Result<Vec<Option<Bytes>>, StoreError>;
 
     /// Writes the state and the facts of each refusal that is still in the state `expected`, and
-    /// returns how many those were. An unread refusal is never revised.
+    /// returns how many it wrote. An unread refusal is never revised.
     async fn revise_refusals(
         &self,
         expected: RefusalState,
         refusals: &[Refusal],
     ) -> Result<usize, StoreError>;
 
-    /// Drops these, and returns how many were there.
+    /// Drops the refusals at these positions, and returns how many existed.
     async fn drop_refusals(&self, positions: &[u64]) -> Result<usize, StoreError>;
 
     /// Drops every refusal whose [`RefusalLimits::age`] had run out by `time`.
@@ -140,18 +140,19 @@ pub struct RefusalFacts {
     pub claimed: Claims,
     /// The length of its stored request.
     pub request_bytes: usize,
-    /// Whether it passed credentials of the receiver. Those are not kept, so they cannot be
+    /// Whether it passed credentials of the receiver. Credentials are not kept, so they cannot be
     /// checked later.
     pub signed_in: bool,
     /// The tenant whose own credentials it passed.
     pub signed_in_as: Option<String>,
-    /// Whether `cause` names a mistake, and does not only say that none was found.
+    /// Whether `cause` names a mistake, as opposed to saying that no mistake was found.
     pub(crate) has_finding: bool,
     /// The fingerprints of the keys that the receiver which refused it had.
     pub(crate) refusers_keys: Vec<String>,
-    /// When that receiver had started, or its keys had changed last.
+    /// When the refusing receiver started, or when its keys last changed.
     pub(crate) keys_changed_at: Option<Timestamp>,
-    /// Random. Every replica makes the same id of it for an event that has none.
+    /// A random number from which an id is made for an event that has none. It is stored so that
+    /// every replica makes the same id.
     pub(crate) nonce: u32,
 }
 
@@ -185,7 +186,8 @@ impl Refusal {
         self.facts.request_bytes + 1024
     }
 
-    /// How many of the first of these are within both limits. It is at least one, if there is one.
+    /// How many refusals from the start of the list fit within `max` and `max_bytes`. The first is
+    /// counted even if it alone exceeds `max_bytes`.
     pub(crate) fn fitting<'a>(
         refusals: impl IntoIterator<Item = &'a Self>,
         max: usize,
@@ -218,7 +220,8 @@ impl Refusal {
     }
 }
 
-/// What verifying a refusal again needs. It is a stranger's, and `Debug` shows only its shape.
+/// The parts of a request that are needed to verify it again. They are unverified input, so `Debug`
+/// shows only the header names and the body's length.
 #[derive(Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct RefusedRequest {
@@ -237,7 +240,8 @@ impl RefusedRequest {
         [self.target.as_bytes(), b"\n", &headers.header_lines(), b"\n", &self.body].concat().into()
     }
 
-    /// The reverse of [`to_stored`](Self::to_stored). An unread refusal has no bytes, and gives `None`.
+    /// The reverse of [`to_stored`](Self::to_stored). Returns `None` for an unread refusal, which
+    /// has no bytes.
     pub fn from_stored(stored: &Bytes) -> Option<Self> {
         let head = &stored[..memchr::memmem::find(stored, b"\n\n")?];
         let target = head.split(|&byte| byte == b'\n').next()?;
@@ -249,7 +253,7 @@ impl RefusedRequest {
     }
 }
 
-/// As `target`, and the rest as a [`Payload`] is.
+/// Serializes `target`, and then the headers and body in the same form as a [`Payload`].
 impl Serialize for RefusedRequest {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut map = serializer.serialize_map(None)?;

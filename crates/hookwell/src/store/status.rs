@@ -19,7 +19,7 @@ pub struct QueueStatus {
     pub oldest_pending: Option<Duration>,
     /// The pauses that apply to some or all of its jobs.
     pub pauses: Vec<Pause>,
-    /// How many pending jobs those hold back.
+    /// How many pending jobs the pauses hold back.
     pub paused: u64,
     /// How long ago a running worker last said that it takes these jobs.
     #[serde(rename = "last_worker_seconds", serialize_with = "crate::time::as_seconds")]
@@ -31,8 +31,8 @@ impl QueueStatus {
     /// How often a running worker says that it is there.
     pub(crate) const HEARTBEAT: Duration = Duration::from_secs(10);
 
-    /// One for each queue that has counts or is among `others`, in the order of their names. `now`
-    /// is by this process's clock, as the times of arrival are by a receiver's.
+    /// The status of each queue that has counts or is among `others`. `now` must come from this
+    /// process's clock, because arrival times come from a receiver's clock and not the store's.
     pub(crate) fn all(
         counts: &[Count],
         survey: &Survey,

@@ -36,7 +36,7 @@ impl Retention {
 pub struct ClockWatch {
     /// The latest reading that is believed. A new store starts with the time of its creation.
     pub trusted: Timestamp,
-    /// The first and the last of the readings since then, if they were too far from it to believe.
+    /// The first and the last reading since `trusted`, if they were too far from it to believe.
     pub doubted: Option<(Timestamp, Timestamp)>,
 }
 
@@ -101,7 +101,7 @@ impl Pruning {
 pub struct Cutoff {
     /// The source.
     pub source: String,
-    /// Events that finished by this time go whole.
+    /// Events that finished by this time are removed, ids included.
     pub ids: Timestamp,
     /// Events that finished by this time lose their payload. It is never before `ids`.
     pub bodies: Timestamp,

@@ -1,4 +1,4 @@
--- Storing events, and meeting their copies.
+-- Storing new events, and deciding what a later copy of a stored event does.
 
 CREATE TYPE {schema}.claim AS (
     place bigint, claim text, lease_token integer, attempt integer, lease_position bigint,
@@ -152,6 +152,6 @@ BEGIN
     INSERT INTO repeats SELECT position, count(*) FROM unnest(repeated) AS position WHERE position IS NOT NULL
     GROUP BY position ORDER BY position
     ON CONFLICT (position) DO UPDATE SET copies = repeats.copies + excluded.copies;
-    -- That write also makes the commit wait for a synchronous standby, which may not have the first
-    -- copy yet if that one's wait was cut short.
+    -- The write to `repeats` also makes this commit wait for a synchronous standby. A repeat is answered 2xx, and
+    -- the standby may still lack the first copy if the wait of that copy's commit was cut short.
 END $$;

@@ -14,8 +14,8 @@ BEGIN
     END LOOP;
 END $$;
 
--- Resets a job's attempts and ends its delay, if it has its payload. One that is ready or parked
--- stays where it is.
+-- Resets a job's attempts and ends its delay, if it has its payload. A job that is ready or parked stays where it
+-- is.
 CREATE FUNCTION {schema}.make_due(place bigint, why text) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM clear_completed(ARRAY[place]);
@@ -38,9 +38,9 @@ BEGIN
     WHERE position = place;
 END $$;
 
--- Moves jobs out of the queue, and returns their positions. It takes those whose new state is 'done',
--- and those whose new state is 'ignored' if they have no token or are running under it. A job with
--- no ending keeps its latest attempt as it is.
+-- Moves jobs out of the queue, and returns their positions. A new state of 'done' applies under any lease, or the
+-- job would be handled twice. 'ignored' applies if no token is given, or the job is running under the given token.
+-- A job with no ending keeps its latest attempt as it is.
 CREATE FUNCTION {schema}.finish(
     positions bigint[], tokens integer[], states text[], endings text[], firsts bytea[], first_keys bytea[]
 ) RETURNS bigint[] LANGUAGE plpgsql AS $$
@@ -121,7 +121,8 @@ BEGIN
         FOR n IN 1 .. cardinality(keys) LOOP
             first := CASE states[n] WHEN 'dead' THEN keys[n] ELSE first_keys[n] END;
             CONTINUE WHEN first IS NULL OR (positions[n] = ANY (changed)) IS NOT TRUE;
-            -- The lock orders this after a report that the first job is dead, or that after this.
+            -- The lock serialises this check with a concurrent report that the first job is dead, so whichever
+            -- commits second revives the duplicate.
             IF (SELECT state FROM queue WHERE position = (SELECT position FROM events
                 WHERE key = first) FOR SHARE) = 'dead' THEN
                 PERFORM make_due(position, 'retry') FROM events WHERE first_key = first;
@@ -133,9 +134,9 @@ END $$;
 
 -- The last statement of a handler's own transaction. Unlike settle, it needs a live lease.
 --
--- That transaction's snapshot may be too old to show the jobs that wait for its turn. So a job with
--- a turn leaves a row with the state 'done' in the queue. The worker's report passes the turn on, or
--- after a crash the lease that finds that row due.
+-- That transaction's snapshot may be too old to show the jobs that wait for its turn. So a job with a turn leaves a
+-- row with the state 'done' in the queue. The worker's report then passes the turn on. After a crash, the lease
+-- call that finds the row due does.
 CREATE FUNCTION {schema}.complete_v1(job bytea, lease integer, place bigint)
 RETURNS boolean LANGUAGE plpgsql {settings} AS $$
 DECLARE
@@ -172,7 +173,7 @@ BEGIN
     LOOP
         SELECT key, position, event INTO holder FROM events WHERE content = wanted AND key <> job;
         IF FOUND THEN
-            -- The lock keeps it dead until it has lost the key.
+            -- The lock stops a dead holder from being revived before its content key is cleared.
             PERFORM FROM queue WHERE position = holder.position AND state = 'dead' FOR UPDATE;
             IF NOT FOUND THEN
                 RETURN QUERY SELECT id, holder.key FROM events WHERE position = coalesce(holder.event, holder.position);

@@ -1,4 +1,4 @@
--- What workers ask of their queues, and the pauses and rates that hold those back.
+-- Polling and leasing, with the pauses and rates that limit which jobs start.
 
 CREATE FUNCTION {schema}.poll_v1(sources text[], consumers text[], is_heartbeat boolean)
 RETURNS boolean[] LANGUAGE plpgsql {settings} AS $$
@@ -9,7 +9,7 @@ BEGIN
         INSERT INTO workers SELECT DISTINCT *, now FROM unnest(sources, consumers) ORDER BY 1, 2
         ON CONFLICT (source, consumer) DO UPDATE SET last_heartbeat = now;
     END IF;
-    -- ORDER BY keeps each on its own index.
+    -- ORDER BY keeps each subquery on its own index.
     RETURN ARRAY(
         SELECT coalesce(
             (SELECT true FROM queue
@@ -62,8 +62,8 @@ CREATE FUNCTION {schema}.holds(p {schema}.pauses, lane bytea) RETURNS boolean LA
        AND (p.account IS NULL OR {schema}.lane_part(p.account) = substr(lane, get_byte(lane, 0) + 2))
 $$;
 
--- The first lane after `lane` that has a ready job. The rest of a paused tenant's are skipped in
--- one step: no account begins with the byte 0xff, since it is UTF-8.
+-- The first lane after `lane` that has a ready job. The rest of a paused tenant's lanes are skipped in one step: no
+-- account begins with the byte 0xff, since it is UTF-8.
 CREATE FUNCTION {schema}.lanes_after(of_source text, of_consumer text, lane bytea, paused_tenants bytea[])
 RETURNS TABLE (next bytea) LANGUAGE sql STABLE AS $$
     SELECT q.lane FROM {schema}.queue q
@@ -225,7 +225,7 @@ BEGIN
                     LIMIT l.share
                 ) job;
             IF got.jobs IS NULL THEN
-                -- Other replicas are leasing all that these lanes have. Later lanes may have more.
+                -- Other replicas have locked every ready job of these lanes. Later lanes may have more.
                 misses := misses + 1;
                 EXIT WHEN is_marked OR misses = 4 OR lanes = ARRAY[last];
                 last := lanes[cardinality(lanes)];
@@ -273,7 +273,8 @@ BEGIN
             busy := busy || got.lanes;
         END LOOP;
 
-        -- Also if nothing started, since the debt may have been cut to that of a higher rate.
+        -- Written even if nothing started, because `debt` may have been capped after the rate was raised. See
+        -- Rate::pay.
         IF intervals[n] IS NOT NULL THEN
             UPDATE rates SET paid_until = now + span(debt + intervals[n] * (most - wanted))
             WHERE source = sources[n] AND consumer = consumers[n];

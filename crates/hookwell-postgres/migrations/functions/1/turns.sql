@@ -1,9 +1,11 @@
 -- Which job of a subject may run. The rules are in the docs of hookwell::store.
 --
--- A call locks its jobs' rows in the queue first, and then turns, in their order.
+-- To avoid deadlocks, a call first locks its jobs' rows in `queue`, and then rows of `turns` in the order of their
+-- keys.
 
--- Gives each turn that is free to the first of these jobs that wants it. `jobs` is in the order of
--- arrival. Returns every holder, and those that must wait with until when.
+-- Gives each turn that is free to the first of these jobs that wants it. `jobs` is in the order of arrival. Returns
+-- the holder of every wanted turn. `fenced` has the holders that must wait for an earlier handler, and `fences` has
+-- the time until which each must wait.
 CREATE FUNCTION {schema}.take_turns(
     wanted bytea[], jobs bigint[], OUT holders bigint[], OUT fenced bigint[], OUT fences timestamptz[]
 ) LANGUAGE plpgsql AS $$
@@ -22,7 +24,7 @@ BEGIN
     INTO holders, fenced, fences FROM locked;
 END $$;
 
--- Keeps these holders of turns parked until their times, if they have one, or else makes them ready.
+-- For jobs that now hold their turns: keeps each parked until its `not_before`, or makes it ready if that is NULL.
 CREATE FUNCTION {schema}.start_turns(jobs bigint[], not_before timestamptz[]) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     UPDATE queue
@@ -67,7 +69,7 @@ BEGIN
     PERFORM start_turns(next.jobs, next.gates);
 END $$;
 
--- Removes what `complete` left in the queue of these jobs, and passes their turns on.
+-- Removes the 'done' rows that complete_v1 left in the queue for these jobs, and passes their turns on.
 CREATE FUNCTION {schema}.clear_completed(positions bigint[]) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     held bytea[];

@@ -24,7 +24,7 @@ BEGIN
     END LOOP;
 END $$;
 
--- Each step from one tenant to the next is a look-up.
+-- Finds each next tenant with one index look-up, so that no events are scanned.
 CREATE FUNCTION {schema}.tenants_v1() RETURNS TABLE (source text, tenant bytea) LANGUAGE sql {settings} AS $$
     WITH RECURSIVE found AS (
         (SELECT source, tenant FROM {schema}.events WHERE tenant IS NOT NULL ORDER BY source, sha256(tenant) LIMIT 1)
@@ -91,7 +91,8 @@ DECLARE
     outlived bigint[];
     gone bigint[];
 BEGIN
-    -- First, so that replicas prune one after another: two could each lock a part of one event's jobs.
+    -- This update comes first, so that its row lock makes replicas prune one after another. Otherwise two replicas
+    -- could each lock some of one event's jobs.
     UPDATE clock SET trusted = instant(watch[1]), doubted_first = instant(watch[2]), doubted_last = instant(watch[3])
     WHERE one;
     UPDATE queue SET due_at = now + (due_at - scheduled_at), scheduled_at = now
@@ -139,8 +140,8 @@ BEGIN
     END IF;
 END $$;
 
--- `kind` is a Change, and the arrays have an element for each Target. One with no state may be in
--- any. The conditions are those of Target::admits.
+-- `kind` is a Change, and the arrays have an element for each Target. A target with no expected state matches a job
+-- in any state. The conditions are those of Target::admits.
 CREATE FUNCTION {schema}.change_v1(
     kind text, positions bigint[], states text[], tokens integer[], consumers text[], wanted_turns bytea[]
 ) RETURNS bigint LANGUAGE plpgsql {settings} AS $$
@@ -151,7 +152,8 @@ DECLARE
     changed bigint := 0;
 BEGIN
     PERFORM commit_durably();
-    -- The loop would lock turns in the order of positions, and intake locks them in their own order.
+    -- Locks all turns first, in the order that intake uses. The loop would lock them by position, and could
+    -- deadlock.
     family := CASE WHEN kind IN ('retry', 'cancel') THEN positions ELSE with_siblings(positions) END;
     PERFORM FROM turns
     WHERE turn = ANY (ARRAY(SELECT turn FROM queue WHERE position = ANY (family) ORDER BY position FOR UPDATE))
@@ -161,8 +163,8 @@ BEGIN
         SELECT * FROM unnest(positions, states, tokens, consumers, wanted_turns) AS t (place, state, token, consumer, turn)
         ORDER BY place
     LOOP
-        -- The queue's rows first, as everywhere. Then the event's, and both once more, since another
-        -- call may have made a job pending or added one in between.
+        -- Locks the rows in `queue` before those in `events`, as every call does. The second round covers a job
+        -- that another call made pending or added during the first.
         family := ARRAY[target.place];
         FOR round IN 1 .. 2 LOOP
             IF kind NOT IN ('retry', 'cancel') THEN

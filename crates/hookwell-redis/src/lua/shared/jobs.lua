@@ -1,7 +1,7 @@
 -- Reading jobs, and writing them with their entries in every index.
 --
--- A job has the fields that `load_all` names, and `key`. Its `where` is 'ready' or 'parked' if it is
--- pending and not timed. One that holds its turn and must wait for its `time` has `gated_at`.
+-- A job has the fields that `unpack_job` sets. Its `where` is 'ready' or 'parked' if it is pending and not timed. A
+-- job that holds its turn but must wait until its `time` has `gated_at`.
 
 local function queue_name(source, consumer)
   return consumer and source .. '\0' .. consumer or source
@@ -29,7 +29,8 @@ local function pack(job)
   local rare = (job.turn or job.lane or job.consumer or job.event or job.jobs or job.is_guarded or job.first_key
     or job.next_cause or job.reruns) and {}
   if rare then for n, field in ipairs(RARE) do rare[n] = job[field] or false end end
-  -- Format 1 has the source in the sixth place. With none there, its scripts fail before they write.
+  -- Format 1 stores the source as the sixth value. It is false here, so that a script of format 1 fails on this job
+  -- before it writes anything.
   return encode(
     job.state, job.time, job.attempts, job.token, job.position, false, job.received, job.is_test, job.has_payload,
     job.error or false, job.content or false, job.duplicate_of or false, job.source, job.where or false,
@@ -76,7 +77,7 @@ local function job_key(event_key, number)
   return event_key:sub(1, 15) .. string.char(bit.bxor(event_key:byte(16), number))
 end
 
--- Every job of this one's event, in the order of their numbers.
+-- Every job of the same event as `job`, in the order of their numbers.
 local function siblings(job)
   local first = job.event and load(job.event) or job
   local all = { first }
@@ -86,7 +87,7 @@ end
 
 local DEFAULT_LANE = '\0\0'
 
--- See Lane. This is one of its two halves.
+-- Encodes a tenant or an account as one half of a Lane.
 local function lane_part(name)
   name = name:sub(1, 255)
   return string.char(#name) .. name
@@ -111,12 +112,13 @@ local function place(job)
   return (job.is_format_1 and 'due:' or 'timed:') .. queue, member
 end
 
--- The oldest of the other pending jobs is at the start of its queue, so they need no list of their own.
+-- Whether a job belongs in again:QUEUE, where count.lua looks for the oldest pending job. The pending jobs that are
+-- left out need no such list, because the oldest of them is at the start of its queue.
 local function is_again(job)
   return job.state == 'pending' and (job.token > 0 or not job.is_format_1 and (job.lane or job.where ~= 'ready'))
 end
 
--- A guard's job is among these while it runs, since it dies with no write when its lease expires.
+-- Includes a guard's running job, because that job dies with no write when its lease expires.
 local function may_have_failed(job)
   return (job.error or job.is_guarded) and not is_finished(job)
 end
@@ -145,7 +147,8 @@ local function add(job)
   loaded[job.key], changed_jobs[#changed_jobs + 1], listed_as[job] = job, job, UNLISTED
 end
 
--- Call this before changing a job's fields, with its place if that is at hand.
+-- Call this before changing a job's fields, so that `flush` writes the job and moves its index entries. `set` and
+-- `member` are optional, and save a call of `place`.
 local function touch(job, set, member)
   if listed_as[job] then return end
   if not set then set, member = place(job) end

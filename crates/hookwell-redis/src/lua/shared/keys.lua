@@ -47,8 +47,8 @@
 -- QUEUE is the source, with NUL and the consumer if that has a name. A zset with no score named
 -- has the score 0 throughout, and is ordered by its members' bytes.
 --
--- Nothing has a TTL, which a volatile-* policy would take as leave to evict. Times are
--- microseconds. They have 16 digits, so they must never go through tostring or "..".
+-- No key has a TTL, because a volatile-* policy could then evict it. Times are microseconds. They have 16 digits
+-- and Lua prints only 14, so they must never go through tostring or "..".
 
 local prefix = KEYS[1]
 local time = redis.call('TIME')
@@ -73,7 +73,8 @@ end
 
 local HIGHEST = ('\255'):rep(32)
 
--- Up to `most` members that begin with `start`, or all for -1. None has 32 bytes of 255 after it.
+-- Up to `most` members that begin with `start`, or all for -1. No member continues with 32 bytes of 255, so HIGHEST
+-- is an upper bound.
 local function starting_with(set, start, most)
   return redis.call('ZRANGEBYLEX', prefix .. set, '[' .. start, '(' .. start .. HIGHEST, 'LIMIT', 0, most)
 end
@@ -85,8 +86,8 @@ local function arguments(step, first, last)
   return found
 end
 
--- Redis would format a number as a float, which is slow. One %d would overflow on 32 bits.
--- The jobs of a batch mostly share one time.
+-- Formats an integer as a score. Redis would format it as a float, which is slow, and a single %d would overflow on
+-- 32 bits. The last result is cached, because the jobs of a batch mostly share one time.
 local last_number, last_score
 local function score(number)
   if number ~= last_number then
@@ -95,9 +96,9 @@ local function score(number)
   return last_score
 end
 
--- Writes that wait for `flush`, each a table from a name to its arguments. A script that fails keeps
--- its earlier writes. So a job is stored and listed before its state says so, it is unlisted
--- after, and whoever reads a list checks the state.
+-- Writes that wait for `flush`, each a table from a name to its arguments. Redis does not roll back a script that
+-- fails. So `flush` writes a job's data and new index entries first, then its state, and removes its old entries
+-- last. Code that reads an index must check each job's state.
 local stored, listed, states, unlisted, deleted = {}, {}, {}, {}, {}
 
 local function write(writes, name, first, second)

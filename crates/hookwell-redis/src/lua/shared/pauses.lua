@@ -16,7 +16,7 @@ local function pauses_of(source, consumer)
   return found, stops_all
 end
 
--- Whether a lane is paused, and whether all its tenant's are.
+-- Whether a lane is paused, and whether all lanes of its tenant are.
 local function is_paused(pauses, lane)
   local is_held = false
   for _, pause in ipairs(pauses) do

@@ -7,6 +7,7 @@ local function settle(first, last)
     local at = first + (n - 1) * 9
     local key, position, token, state, delay, ending, keeps_turn, text, first_key = unpack(ARGV, at, at + 8)
     token = tonumber(token)
+    -- A success counts under any lease, or the job would be handled twice. Other outcomes need the latest lease.
     local counts = job and job.position == tonumber(position) and (
       state == 'done' and not is_finished(job)
       or job.state == 'running' and job.token == token

@@ -3,7 +3,7 @@
 -- See Attempt::MAX_EARLIER.
 local MAX_EARLIER = 49
 
--- When a job that finishes now is said to: see Store::prune.
+-- The finish time to record: now, or the trusted time if that is later. See Store::prune.
 local trusted
 local function finishing_time()
   trusted = trusted or tonumber(get('clock', 'trusted') or 0)
@@ -19,7 +19,7 @@ local function enter(job, state, at)
   end
 end
 
--- Gives a job its turn, at once or from a time on.
+-- Makes a job the holder of its turn. With `not_before`, the job waits until then.
 local function hold_turn(job, not_before)
   enter(job, 'pending', not_before or job.time)
   holders[job.turn], moved_turns[job.turn], job.holds_turn = job.key, true, true
@@ -43,7 +43,8 @@ local function take_or_park(job)
   if holders[turn] then job.where = 'parked' else hold_turn(job, fence_of(turn)) end
 end
 
--- The oldest job that is parked at a turn. A member may be of one that this script has moved since.
+-- The oldest job that is parked at a turn. The index may still list a job that this script has moved, in which case
+-- the entry is removed and the search repeats.
 local function oldest_parked(turn)
   local key = starting_with('parked', turn, 1)[1]
   local job = key and load(key:sub(-16))
@@ -53,8 +54,8 @@ local function oldest_parked(turn)
   return oldest_parked(turn)
 end
 
--- If the job holds a turn, gives it to the oldest parked job. That one waits for the end of this
--- job's lease, unless its token is `ended`.
+-- If the job holds a turn, gives it to the oldest parked job. The new holder waits until the lease of `job` ends,
+-- unless `ended` is that lease's token.
 local function pass_turn(job, ended)
   if not job.holds_turn then return end
   local is_busy = job.time > now and (job.gated_at or job.state == 'running' and job.token ~= ended)
@@ -85,7 +86,7 @@ local function lease(job, ttl, is_guards)
   if is_guards or job.next_cause then job.is_guarded, job.next_cause = is_guards, nil end
 end
 
--- Resets a job's attempts and ends its delay. One that is ready or parked stays where it is.
+-- Resets a job's attempts and ends its delay. A job that is ready or parked stays where it is.
 local function make_due(job, cause)
   touch(job)
   if cause == 'operator' and is_finished(job) then job.reruns = (job.reruns or 0) + 1 end

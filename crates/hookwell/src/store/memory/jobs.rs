@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::ops::{Bound, RangeBounds};
 use std::time::Duration;
 
-use super::row::Row;
+use super::row::{JobRow, Row};
 use super::table::{Table, lowest_key, up_to};
 use crate::store::{
     Ask, Cause, Change, Claim, EventKey, Lane, Leased, Leases, NewEvent, Queue, ReadyJobs, Report,
@@ -35,11 +35,14 @@ impl Call<'_> {
         }
         self.table.put(row);
         if new.initial_state() == State::Pending {
-            jobs.into_iter().for_each(|job| self.take_turn(job));
+            for job in jobs {
+                self.take_turn(job);
+            }
         }
         lease.map_or(Claim::New, Claim::Leased)
     }
 
+    /// Applies a later copy to the stored event with `key`. See the table on `Store::insert`.
     fn meet_copy(&mut self, key: EventKey, copy: &NewEvent) -> Claim {
         let now = self.now;
         let revived = self.table.change(key, |row| {
@@ -84,13 +87,20 @@ impl Call<'_> {
 
     /// If the job holds a turn, gives it to the oldest parked job, which waits until `not_before`.
     fn pass_turn(&mut self, key: EventKey, not_before: Option<Timestamp>) {
-        let held =
-            self.table.change_job(key, |it| it.turn.filter(|_| std::mem::take(&mut it.holds_turn)));
+        let release = |job: &mut JobRow| {
+            let turn = job.turn?;
+            std::mem::take(&mut job.holds_turn).then_some(turn)
+        };
+        let held = self.table.change_job(key, release);
         let Some(turn) = held.flatten() else { return };
         let next = self.table.parked.range((turn, 0, lowest_key())..).next().copied();
         match next.filter(|entry| entry.0 == turn) {
             Some((_, _, next)) => _ = self.table.change_job(next, |job| job.hold_turn(not_before)),
-            None => self.table.fences.extend(not_before.map(|end| (turn, end))),
+            None => {
+                if let Some(end) = not_before {
+                    self.table.fences.insert(turn, end);
+                }
+            }
         }
     }
 
@@ -106,7 +116,9 @@ impl Call<'_> {
         let paid_until = queue.paid_until;
         let mut due: Vec<_> = up_to(&queue.timed, now).take(Ask::MAX_NOTICED).collect();
         due.sort();
-        due.into_iter().for_each(|(_, key)| self.take_turn(key));
+        for (_, key) in due {
+            self.take_turn(key);
+        }
 
         let max = ask.rate.map_or(ask.max, |rate| rate.room(paid_until, now).min(ask.max));
         let pauses = Vec::from_iter(self.table.pauses.iter().cloned());
@@ -126,7 +138,8 @@ impl Call<'_> {
     }
 
     pub(super) fn settle(&mut self, report: &Report) -> bool {
-        let (key, now) = (report.lease.key, self.now);
+        let key = report.lease.key;
+        let now = self.now;
         let Some(job) = self.table.job(key).filter(|job| job.counts(report)) else { return false };
         let is_own = job.job.state == State::Running && job.job.token == report.lease.token;
         if !(report.keeps_turn && report.outcome.state() == State::Pending) {
@@ -141,6 +154,7 @@ impl Call<'_> {
         true
     }
 
+    /// Makes the duplicates of `first` pending, since `first` will not handle their content.
     fn revive_duplicates(&mut self, first: EventKey) {
         let later = self.table.duplicates.range((first, lowest_key())..);
         let duplicates: Vec<_> = later.take_while(|it| it.0 == first).map(|it| it.1).collect();
@@ -150,7 +164,8 @@ impl Call<'_> {
     }
 
     pub(super) fn change(&mut self, change: Change, target: &Target) -> bool {
-        let (key, now) = (target.key, self.now);
+        let key = target.key;
+        let now = self.now;
         let record = self.table.row(key).map(|row| row.record(now));
         let Some(record) = record.filter(|record| target.admits(change, record)) else {
             return false;
@@ -165,7 +180,9 @@ impl Call<'_> {
                 self.table.change(key, add);
             }
             Change::Erase | Change::Forget => {
-                record.jobs.iter().for_each(|job| self.cancel(job.key));
+                for job in &record.jobs {
+                    self.cancel(job.key);
+                }
                 self.table.change(key, Row::drop_payload);
                 if change == Change::Forget {
                     self.table.remove(key);
@@ -236,7 +253,9 @@ impl ReadyJobs for Ready<'_> {
                 let interrupted = job.was_interrupted();
                 Some(Leased::new(event, job.start(self.now, self.ttl, false), interrupted))
             });
-            self.leases.jobs.extend(leased.flatten());
+            if let Some(leased) = leased.flatten() {
+                self.leases.jobs.push(leased);
+            }
         }
         Ok(self.leases.jobs.len() - before)
     }

@@ -1,3 +1,5 @@
+//! [`MemoryStore`], which the conformance suite also uses as the model for the other stores.
+
 mod jobs;
 mod refusals;
 mod row;
@@ -24,7 +26,9 @@ use crate::{Clock, Timestamp, lock};
 
 /// A store that forgets everything when the process ends.
 ///
-/// It is for tests, and for guards that can live without history. Clones share their events.
+/// It is for tests, and for guards that can live without history. Clones share their events,
+/// refusals and all other stored data. A size limit or a clock that is set after cloning applies to
+/// that clone only.
 ///
 /// It is bounded. When it is full it drops the payloads of finished events, oldest first, and then
 /// their ids, after which their repeats are handled again. If nothing is finished, inserts fail.
@@ -55,7 +59,8 @@ impl MemoryStore {
         self
     }
 
-    /// Sets the clock that leases, retries and retention go by. Its jumps are believed.
+    /// Sets the clock that leases, retries and retention go by. If this clock jumps, the store
+    /// takes the jump for time that has passed.
     ///
     /// The default is a monotonic clock, which setting the system's time does not move.
     #[must_use]
@@ -177,11 +182,11 @@ impl Store for MemoryStore {
     async fn prune(&self, pruning: &Pruning) -> Result<usize, StoreError> {
         let (mut table, now) = self.table_and_time();
         table.fences.retain(|_, end| *end > now);
-        let payloads = old(&table, pruning, |source, cutoff| (&source.finished, cutoff.bodies));
+        let payloads = keys_to_prune(&table, pruning, |source, cutoff| (&source.finished, cutoff.bodies));
         for &key in &payloads {
             table.change(key, Row::drop_payload);
         }
-        let ids = old(&table, pruning, |source, cutoff| (&source.emptied, cutoff.ids));
+        let ids = keys_to_prune(&table, pruning, |source, cutoff| (&source.emptied, cutoff.ids));
         for &key in &ids {
             table.remove(key);
         }
@@ -200,7 +205,8 @@ impl Store for MemoryStore {
                 && (query.body_contains.as_ref())
                     .is_none_or(|text| row.payload.as_ref().is_some_and(|it| holds(it, text)))
         };
-        let (positions, order) = (query.positions(), &table.order);
+        let positions = query.positions();
+        let order = &table.order;
         let keys: Box<dyn DoubleEndedIterator<Item = EventKey>> =
             match (&query.among, &query.subject) {
                 _ if positions.is_empty() => Box::new(std::iter::empty()),
@@ -250,8 +256,8 @@ impl Store for MemoryStore {
             for job in row.jobs.iter().filter(|job| states.contains(&job.state(now))) {
                 let count = counts
                     .entry((&row.envelope.source, &job.job.consumer, job.state(now)))
-                    .or_insert_with_key(|&(source, it, state)| {
-                        Count::new(Queue::new(source, it), state, 0)
+                    .or_insert_with_key(|&(source, consumer, state)| {
+                        Count::new(Queue::new(source, consumer), state, 0)
                     });
                 count.jobs += 1;
                 if count.state == State::Pending {
@@ -295,8 +301,8 @@ impl Store for MemoryStore {
     }
 }
 
-/// The keys to prune from one kind of index, which `choose` gives with its cutoff.
-fn old(
+/// Up to `pruning.max` keys over all sources. `choose` picks a source's index and its cutoff.
+fn keys_to_prune(
     table: &Table,
     pruning: &Pruning,
     choose: impl for<'a> Fn(&'a Source, &Cutoff) -> (&'a ByTime, Timestamp),

@@ -36,14 +36,14 @@ impl RefusalStore for MemoryStore {
         }
 
         let own = by_position.values().map(|kept| &kept.refusal).filter(|it| it.source == source);
-        let mut by_worth: Vec<_> =
+        let mut in_drop_order: Vec<_> =
             own.map(|it| (it.state != RefusalState::Unread, it.position, it.size())).collect();
-        by_worth.sort_unstable();
-        let mut bytes: usize = by_worth.iter().map(|&(_, _, size)| size).sum();
+        in_drop_order.sort_unstable();
+        let mut bytes: usize = in_drop_order.iter().map(|&(_, _, size)| size).sum();
         let max_bytes = limits.bytes.min(self.max_bytes / 4);
         let mut dropped = 0;
-        while by_worth.len() - dropped > limits.requests || bytes > max_bytes {
-            let (_, position, size) = by_worth[dropped];
+        while in_drop_order.len() - dropped > limits.requests || bytes > max_bytes {
+            let (_, position, size) = in_drop_order[dropped];
             by_position.remove(&position);
             bytes -= size;
             dropped += 1;
@@ -74,7 +74,8 @@ impl RefusalStore for MemoryStore {
         expected: RefusalState,
         refusals: &[Refusal],
     ) -> Result<usize, StoreError> {
-        let (mut stored, mut revised) = (lock(&self.refusals), 0);
+        let mut stored = lock(&self.refusals);
+        let mut revised = 0;
         for refusal in refusals {
             if let Some(kept) = stored.by_position.get_mut(&refusal.position)
                 && kept.refusal.state == expected

@@ -1,4 +1,4 @@
-//! One event with its jobs. What needs other events too is in `jobs.rs`.
+//! One event with its jobs. Steps that involve other events are in `jobs.rs`.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -153,7 +153,7 @@ impl JobRow {
         self.job.attempts > 0 || matches!(self.report, Some((_, Ending::Snoozed)))
     }
 
-    /// Gives it its turn, at once or from a time on.
+    /// Makes this job the holder of its turn. With `not_before`, it stays parked until then.
     pub(super) fn hold_turn(&mut self, not_before: Option<Timestamp>) {
         self.holds_turn = true;
         self.is_timed = not_before.is_some();
@@ -194,12 +194,14 @@ impl JobRow {
         lease
     }
 
-    /// For a guard that meets a stored job.
+    /// Leases a stored job to a guard that has received a copy of its event.
     pub(super) fn start_for_resend(&mut self, now: Timestamp, ttl: Duration) -> Lease {
         self.next_cause = Cause::Resend;
         self.start(now, ttl, true)
     }
 
+    /// Whether the report applies. A success counts under any lease on the job, or the job would be
+    /// handled twice. Other outcomes count only under the latest lease.
     pub(super) fn counts(&self, Report { lease, outcome, .. }: &Report) -> bool {
         self.job.position == lease.position
             && match outcome {
@@ -221,7 +223,7 @@ impl JobRow {
         }
     }
 
-    /// Resets its attempts and ends its delay. One that is ready or parked stays where it is.
+    /// Resets its attempts and ends its delay. A job that is ready or parked stays where it is.
     pub(super) fn make_due(&mut self, cause: Cause, now: Timestamp) {
         if cause == Cause::Operator && self.job.state.is_finished() {
             self.reruns += 1;

@@ -20,7 +20,7 @@ pub(super) fn up_to(index: &ByTime, time: Timestamp) -> impl Iterator<Item = (u6
 pub(super) struct Source {
     /// Finished events that still have their payload.
     pub(super) finished: ByTime,
-    /// Finished events that do not.
+    /// Finished events whose payload has been dropped.
     pub(super) emptied: ByTime,
     pub(super) retention: Retention,
 }
@@ -54,7 +54,7 @@ pub(super) struct Table {
     pub(super) contents: HashMap<ContentKey, EventKey>,
     /// Each job's key with those of its duplicates.
     pub(super) duplicates: BTreeSet<(EventKey, EventKey)>,
-    /// Each one's value, and the end of its lifetime.
+    /// Each figure's value, and the end of its lifetime.
     pub(super) figures: HashMap<(FigureKind, String), (u64, Timestamp)>,
     last_position: u64,
     bytes: usize,
@@ -72,7 +72,7 @@ pub(super) fn lowest_key() -> EventKey {
 }
 
 impl Table {
-    /// The event with this key, or that of the job with it.
+    /// The event that has this key, or that has a job with this key.
     pub(super) fn row(&self, key: EventKey) -> Option<&Row> {
         self.rows.get(&shared_part(key))
     }
@@ -166,6 +166,8 @@ impl Table {
         }
     }
 
+    /// Drops finished events until `bytes` more fit. An unfinished event is never dropped, since
+    /// its sender was answered 2xx: the insert fails instead.
     pub(super) fn make_room(&mut self, bytes: usize, max_bytes: usize) -> Result<(), StoreError> {
         if bytes > 0 && self.unfinished_bytes + bytes > max_bytes {
             return Err(StoreError::new(StoreErrorKind::Refused, "the store is full"));
