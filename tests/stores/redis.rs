@@ -138,7 +138,8 @@ async fn keys_share_one_hash_tag_have_no_ttl_and_go_with_their_events() {
     left.sort();
     assert_eq!(
         left,
-        ["clock", "format", "indexed_to", "position", "retention"].map(|it| format!("{{shop}}:{it}"))
+        ["clock", "format", "indexed_to", "position", "retention"]
+            .map(|it| format!("{{shop}}:{it}"))
     );
 }
 

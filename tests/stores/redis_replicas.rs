@@ -122,7 +122,8 @@ async fn an_idle_process_learns_of_replicas_and_does_not_settle_for_fewer() {
     let inbox = open(&primary.url()).await;
     let options = format!("--replicaof 127.0.0.1 {}", primary.port());
     let replicas = [(); 2].map(|()| Server::start(Kind::Redis, &options));
-    let online = || primary.ask::<String>("INFO replication").unwrap().matches("state=online").count();
+    let online =
+        || primary.ask::<String>("INFO replication").unwrap().matches("state=online").count();
     eventually(async || online() == 2).await;
     inbox.store().survey().await.unwrap();
 

@@ -61,7 +61,14 @@ fn as_row(scheme: Scheme) -> Vec<String> {
     let summary = scheme.summary();
     let deadline = rounded(scheme.profile().deadline);
     let window = summary.window.map_or("none".to_owned(), rounded);
-    vec![scheme.name().to_owned(), summary.proof, summary.covers.to_string(), window, deadline, summary.identity]
+    vec![
+        scheme.name().to_owned(),
+        summary.proof,
+        summary.covers.to_string(),
+        window,
+        deadline,
+        summary.identity,
+    ]
 }
 
 fn as_json(scheme: &Scheme) -> String {

@@ -152,7 +152,8 @@ impl<'a> Gate<'a> {
         is_thorough: bool,
     ) -> Result<Browsed, Problem> {
         self.check_search(filter)?;
-        let patience = if is_thorough || filter.text.is_some() { THOROUGH_SCAN } else { QUICK_SCAN };
+        let patience =
+            if is_thorough || filter.text.is_some() { THOROUGH_SCAN } else { QUICK_SCAN };
         let mut found = self.operator().browse(filter, after, max, patience).await?;
         for record in &mut found.events {
             self.redact_for_role(record);

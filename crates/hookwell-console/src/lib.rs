@@ -103,7 +103,8 @@ impl Console {
         let (head, body) = request.into_parts();
         let target = Target::new(path, &head);
         let mut user = None;
-        let answer = tokio::time::timeout(REQUEST_TIMEOUT, self.route(&target, &head, body, &mut user));
+        let answer =
+            tokio::time::timeout(REQUEST_TIMEOUT, self.route(&target, &head, body, &mut user));
         let response = match answer.await.unwrap_or(Err(Problem::TooSlow)) {
             Ok(response) => response,
             Err(problem) if target.is_api => api::problem(&problem),

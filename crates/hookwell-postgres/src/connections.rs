@@ -104,7 +104,9 @@ impl Connections {
                         }
                         return Ok(rows);
                     }
-                    Err(error) if tries_left > 0 && is_worth_retrying_at_once(&error) => tries_left -= 1,
+                    Err(error) if tries_left > 0 && is_worth_retrying_at_once(&error) => {
+                        tries_left -= 1
+                    }
                     Err(error) => return Err(failure(error)),
                 }
             }

@@ -107,7 +107,10 @@ impl Link {
     }
 
     pub(crate) async fn count_replicas_again(&self) -> Result<(), StoreError> {
-        self.with_session(|session| async move { session.replicas.count_again(&session.primary).await }).await
+        self.with_session(
+            |session| async move { session.replicas.count_again(&session.primary).await },
+        )
+        .await
     }
 
     pub(crate) fn note_position(&self, position: u64) {

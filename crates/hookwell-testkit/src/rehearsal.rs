@@ -100,9 +100,9 @@ impl Rehearsal {
                 join_all((0..copies).map(|_| self.play(name, expect, post(request.clone())))).await;
             let none_done =
                 copies > 1 && answers.iter().all(|scene| scene.reaction != Reaction::Done);
-            let worst = answers
-                .into_iter()
-                .max_by_key(|scene| (scene.fault.is_some(), scene.reaction != Reaction::Done, scene.time));
+            let worst = answers.into_iter().max_by_key(|scene| {
+                (scene.fault.is_some(), scene.reaction != Reaction::Done, scene.time)
+            });
             if let Some(mut scene) = worst {
                 if none_done && scene.fault.is_none() {
                     scene.fault = Some("no copy was accepted");

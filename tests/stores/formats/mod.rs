@@ -1,6 +1,9 @@
 //! What each format's release stored still opens, whole.
 //!
 //! A sample is an empty store after [`fill`], saved with `VACUUM INTO`, `pg_dump --inserts` or `SAVE`.
+//! From format 2 on, it has had `jobs::fill` too.
+
+mod jobs;
 
 use std::time::Duration;
 
@@ -79,7 +82,17 @@ async fn assert_whole(server: &Server) {
     let (store, model) = (rig::open(&server.url()).await.unwrap(), MemoryStore::new());
     fill(&model).await;
     assert_eq!(contents(&*store).await, contents(&model).await);
+    assert_usable(&*store).await;
 
+    let Survey { now, clock, sources, .. } = store.survey().await.unwrap();
+    assert_eq!(Vec::from_iter(sources.keys()), ["shop"]);
+    let cutoff = Cutoff::new("shop", now + CENTURY, now + CENTURY);
+    let dropped = store.prune(&Pruning::new(clock, vec![cutoff], 99)).await.unwrap();
+    assert_eq!(dropped, 3 + 4, "three payloads, and then the four finished events");
+}
+
+/// What [`fill`] stored still counts for repeats, content keys and leases.
+async fn assert_usable(store: &dyn Store) {
     let claims = store.insert(&["done", "erased", "test", "new"].map(event)).await.unwrap();
     assert_eq!(claims, [Claim::Repeat, Claim::Repeat, Claim::Repeat, Claim::New]);
     let first = store.claim_content(event("new").event.key(), content()).await.unwrap();
@@ -95,18 +108,31 @@ async fn assert_whole(server: &Server) {
     envelope.origin = Origin::Delivered;
     let real = NewEvent::new(Event::from_parts(envelope, Payload::default()));
     assert_eq!(store.insert(&[real]).await.unwrap(), [Claim::New], "a test has left its id free");
+}
 
-    let Survey { now, clock, sources, .. } = store.survey().await.unwrap();
-    assert_eq!(Vec::from_iter(sources.keys()), ["shop"]);
-    let cutoff = Cutoff::new("shop", now + CENTURY, now + CENTURY);
-    let dropped = store.prune(&Pruning::new(clock, vec![cutoff], 99)).await.unwrap();
-    assert_eq!(dropped, 3 + 4, "three payloads, and then the four finished events");
+fn sqlite_with(sample: &[u8]) -> Server {
+    let server = Server::start(Kind::Sqlite, "");
+    std::fs::write(server.folder().join("inbox.db"), sample).unwrap();
+    server
+}
+
+async fn postgres_with(sample: &str) -> Server {
+    let server = Server::start(Kind::Postgres, "");
+    execute(&sqlx::PgPool::connect(&server.url()).await.unwrap(), sample).await;
+    server
+}
+
+fn redis_with(sample: &[u8]) -> Server {
+    let mut server = Server::stopped(Kind::Redis, "");
+    // A log may begin with a snapshot, and a server that keeps a log reads nothing else.
+    std::fs::write(server.folder().join("appendonly.aof"), sample).unwrap();
+    server.restart();
+    server
 }
 
 #[tokio::test]
 async fn sqlite_format_1_opens() {
-    let server = Server::start(Kind::Sqlite, "");
-    std::fs::write(server.folder().join("inbox.db"), include_bytes!("1.sqlite")).unwrap();
+    let server = sqlite_with(include_bytes!("1.sqlite"));
     assert_whole(&server).await;
 
     let db = rusqlite::Connection::open(server.folder().join("inbox.db")).unwrap();
@@ -118,18 +144,28 @@ async fn sqlite_format_1_opens() {
 #[tokio::test]
 #[ignore = "needs a database server: run scripts/test"]
 async fn postgres_format_1_opens() {
-    let server = Server::start(Kind::Postgres, "");
-    let pool = sqlx::PgPool::connect(&server.url()).await.unwrap();
-    execute(&pool, include_str!("1.pgdump").to_owned()).await;
-    assert_whole(&server).await;
+    assert_whole(&postgres_with(include_str!("1.pgdump")).await).await;
 }
 
 #[tokio::test]
 #[ignore = "needs a database server: run scripts/test"]
 async fn redis_format_1_opens() {
-    let mut server = Server::stopped(Kind::Redis, "");
-    // A log may begin with a snapshot, and a server that keeps a log reads nothing else.
-    std::fs::write(server.folder().join("appendonly.aof"), include_bytes!("1.rdb")).unwrap();
-    server.restart();
-    assert_whole(&server).await;
+    assert_whole(&redis_with(include_bytes!("1.rdb"))).await;
+}
+
+#[tokio::test]
+async fn sqlite_format_2_opens() {
+    jobs::assert_whole(&sqlite_with(include_bytes!("2.sqlite"))).await;
+}
+
+#[tokio::test]
+#[ignore = "needs a database server: run scripts/test"]
+async fn postgres_format_2_opens() {
+    jobs::assert_whole(&postgres_with(include_str!("2.pgdump")).await).await;
+}
+
+#[tokio::test]
+#[ignore = "needs a database server: run scripts/test"]
+async fn redis_format_2_opens() {
+    jobs::assert_whole(&redis_with(include_bytes!("2.rdb"))).await;
 }

@@ -157,13 +157,18 @@ pub(super) fn with_places(
     scheme
 }
 
-/// Writes a key that a handshake offered to a file, because the key must not be logged. On Unix, a
-/// file that this creates is readable only by its owner.
+/// Writes a key that a handshake offered to a file, because the key must not be logged. On Unix,
+/// the file is readable only by its owner.
 fn save_offered_key(path: &Path, key: &str) {
     let mut options = std::fs::File::options();
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
     let saved = options.write(true).create(true).truncate(true).open(path);
+    // The mode above applies only to a file that did not exist yet.
+    #[cfg(unix)]
+    let saved = saved.and_then(|file| {
+        file.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o600)).map(|()| file)
+    });
     match saved.and_then(|mut file| writeln!(file, "{key}")) {
         Ok(()) => tracing::info!(
             ?path,

@@ -39,7 +39,8 @@ impl BodyView {
         let is_exact = wants_exact || !is_json;
         let mut text = if is_exact { exact(start) } else { indented(start) };
         let is_cut = start.len() < body.len() || text.len() > 4 * MAX_SHOWN;
-        text.truncate(text.floor_char_boundary(4 * MAX_SHOWN));
+        let end = (0..=4 * MAX_SHOWN).rfind(|&end| text.is_char_boundary(end));
+        text.truncate(end.unwrap_or(0));
         Self { text, size: text::size(body.len()), is_cut, is_json, is_exact, page, download }
     }
 }

@@ -41,7 +41,8 @@ fn row(name: &'static str, traffic: &[Traffic], span: Span, count: fn(&Traffic) 
     let step = if span == Span::Hour { "minute" } else { "hour" };
     let bar = |(index, period): (usize, &Traffic)| {
         let height = (count(period) * HEIGHT).div_ceil(scale).max(2);
-        let label = format!("{} in the {step} from {}", number(count(period)), Time(period.start).words());
+        let label =
+            format!("{} in the {step} from {}", number(count(period)), Time(period.start).words());
         Bar { x: index * 10 + 1, y: HEIGHT - height, height, label }
     };
     Row {

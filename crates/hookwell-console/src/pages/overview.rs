@@ -157,8 +157,11 @@ fn concerns(source: &SourceStatus, overview: &Overview) -> Vec<Concern> {
     }
     let traffic = overview.traffic.get(&source.source).map_or(&[][..], Vec::as_slice);
     let is_recent = |start| Timestamp::now().since(start).as_secs() < 300;
-    let recent =
-        traffic.iter().rev().enumerate().take_while(|(back, step)| *back == 0 || is_recent(step.start));
+    let recent = traffic
+        .iter()
+        .rev()
+        .enumerate()
+        .take_while(|(back, step)| *back == 0 || is_recent(step.start));
     let is_waiting = source.consumers.iter().any(|queue| queue.count(State::Pending) > 0);
     if let failures @ 1.. = recent.map(|(_, it)| it.failures).sum::<u64>()
         && is_waiting

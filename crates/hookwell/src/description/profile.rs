@@ -79,8 +79,10 @@ impl Scheme {
         profile.kept_headers.extend(named);
 
         let own = self.proof_at.iter().filter_map(Place::as_header).chain(self.described_headers());
-        let of_vendor =
-            self.with_other_prefix(own).into_iter().filter_map(|name| vendor_pattern(name.as_str()));
+        let of_vendor = self
+            .with_other_prefix(own)
+            .into_iter()
+            .filter_map(|name| vendor_pattern(name.as_str()));
         let signed = (self.signed_headers())
             .filter(|name| !names_a_secret(name.as_str()) && !profile.kept_headers.contains(name));
         let all = of_vendor.chain(signed.map(HeaderName::to_string));

@@ -141,7 +141,8 @@ impl<'a> View<'a> {
         let Some(index) = self.expected_keys.iter().position(|expected| expected == key) else {
             return json::raw_field(self.body, path);
         };
-        let value = &self.body[self.found_at.get_or_init(|| self.locate_expected_keys())[index].clone()?];
+        let value =
+            &self.body[self.found_at.get_or_init(|| self.locate_expected_keys())[index].clone()?];
         rest.map_or(Some(value), |rest| json::raw_field(value, rest))
     }
 

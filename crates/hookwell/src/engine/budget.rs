@@ -149,7 +149,9 @@ impl Charge {
             let mut usage = lock(&self.budget.0);
             usage.next_ticket += 1;
             let ticket = *self.ticket.insert(usage.next_ticket);
-            usage.silent.insert(ticket, SilentUpload { bytes: self.bytes, _evict_on_drop: evict_on_drop });
+            usage
+                .silent
+                .insert(ticket, SilentUpload { bytes: self.bytes, _evict_on_drop: evict_on_drop });
         }
         let more = tokio::select! {
             biased;

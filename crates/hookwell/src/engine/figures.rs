@@ -55,7 +55,8 @@ pub(super) async fn write_forever(shared: Arc<Shared>) {
 
 pub(super) async fn write(shared: &Shared) {
     let taken = std::mem::take(&mut *lock(&shared.figures.unwritten));
-    let figures: Vec<_> = taken.iter().map(|(activity, &value)| activity.to_figure(value)).collect();
+    let figures: Vec<_> =
+        taken.iter().map(|(activity, &value)| activity.to_figure(value)).collect();
     if figures.is_empty() {
         return;
     }

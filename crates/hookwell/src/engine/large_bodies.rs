@@ -69,7 +69,8 @@ impl Room {
     pub(crate) fn split_off(&mut self, bytes: usize) -> Self {
         let bytes = bytes.min(self.bytes);
         self.bytes -= bytes;
-        let permit = self.permit.as_mut().and_then(|held| held.split(bytes.min(held.num_permits())));
+        let permit =
+            self.permit.as_mut().and_then(|held| held.split(bytes.min(held.num_permits())));
         Self { permit, bytes }
     }
 }

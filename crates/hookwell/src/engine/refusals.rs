@@ -81,8 +81,9 @@ impl Refusals {
         limits: RefusalLimits,
     ) {
         let source = refusal.source.clone();
-        let has_room =
-            lock(&self.queues).get(&source).is_none_or(|queue| queue.has_room(&refusal, body_bytes));
+        let has_room = lock(&self.queues)
+            .get(&source)
+            .is_none_or(|queue| queue.has_room(&refusal, body_bytes));
         let request = has_room.then(request);
         refusal.facts.request_bytes = request.as_ref().map_or(0, Bytes::len);
 

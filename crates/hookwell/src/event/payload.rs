@@ -75,8 +75,9 @@ pub(crate) fn serialize_content<M: SerializeMap>(
     headers: &HeaderMap,
     body: &[u8],
 ) -> Result<(), M::Error> {
-    let texts =
-        headers.iter().map(|(name, value)| (name.as_str(), String::from_utf8_lossy(value.as_bytes())));
+    let texts = headers
+        .iter()
+        .map(|(name, value)| (name.as_str(), String::from_utf8_lossy(value.as_bytes())));
     map.serialize_entry("headers", &texts.collect::<BTreeMap<_, _>>())?;
     match str::from_utf8(body) {
         Ok(text) => map.serialize_entry("body", text),

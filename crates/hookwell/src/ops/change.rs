@@ -254,7 +254,10 @@ impl Operator<'_> {
 }
 
 /// The filter's conditions, and the consumer that it names for an assignment.
-fn conditions_and_assignee(change: Change, filter: &Filter) -> Result<(Filter, Option<String>), ChangeError> {
+fn conditions_and_assignee(
+    change: Change,
+    filter: &Filter,
+) -> Result<(Filter, Option<String>), ChangeError> {
     let mut filter = filter.clone();
     let assignee = match change {
         Change::Assign => Some(filter.consumer.take().ok_or(ChangeError::NoConsumer)?),

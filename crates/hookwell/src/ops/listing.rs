@@ -104,7 +104,11 @@ impl<'a> Operator<'a> {
         Ok(found)
     }
 
-    async fn get_if_matching(self, key: EventKey, filter: &Filter) -> Result<Option<Record>, StoreError> {
+    async fn get_if_matching(
+        self,
+        key: EventKey,
+        filter: &Filter,
+    ) -> Result<Option<Record>, StoreError> {
         let Some((record, payload)) = self.store.get(key).await? else { return Ok(None) };
         let has_text = filter.admits_payload(payload.as_ref());
         Ok((has_text && filter.admits(&record)).then_some(record))

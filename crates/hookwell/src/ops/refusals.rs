@@ -9,8 +9,8 @@ use crate::verify::{RejectionKind, encoding};
 const PAGE: usize = 1000;
 /// How many bytes a text search reads in one store call. A larger request is read on its own.
 const BYTES_AT_ONCE: usize = 4 << 20;
-/// A compressed body is searched if it inflates to no more than this many bytes.
-const MAX_INFLATED: usize = 25 << 20;
+/// A compressed body is searched if it inflates to no more than this, the largest limit of a preset.
+const MAX_INFLATED: usize = 50 << 20;
 
 /// Selects the refusals that meet every condition that is set.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

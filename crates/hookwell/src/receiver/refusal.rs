@@ -34,7 +34,11 @@ impl Receiver {
         tenants.naming_header(&request.head).is_some_and(|(name, value)| {
             value.is_sensitive()
                 || names_a_secret(name.as_str())
-                || self.0.credentials.as_ref().is_some_and(|credentials| credentials.is_secret(&name))
+                || self
+                    .0
+                    .credentials
+                    .as_ref()
+                    .is_some_and(|credentials| credentials.is_secret(&name))
         })
     }
 

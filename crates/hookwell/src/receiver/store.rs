@@ -25,7 +25,9 @@ impl Receiver {
     ) -> Result<Answer, Answer> {
         let arrival = self.take_in(request, began).await?;
         let first = arrival.intake.events.first().map(|new| new.event.clone());
-        self.store_events(arrival).await.map_err(|rejection| Answer::from(rejection).about(first.as_ref()))
+        self.store_events(arrival)
+            .await
+            .map_err(|rejection| Answer::from(rejection).about(first.as_ref()))
     }
 
     /// Returns `Ok` only after the store has confirmed that every event is durable, which is why

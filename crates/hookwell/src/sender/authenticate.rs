@@ -136,12 +136,14 @@ impl Sender {
             return prove(&view);
         }
         let Some(elements) = scheme.elements(delivery.body())? else { return prove(&view) };
-        let mut last = None;
-        for element in elements {
-            last = Some(prove(&view.of(element))?);
-        }
+        let proofs = elements.into_iter().map(|element| prove(&view.of(element)));
+        let proofs = proofs.collect::<Result<Vec<_>, _>>()?;
+        // The window is checked on one proof, so that must be the one whose time is furthest from now.
+        let now = delivery.now().unix_seconds();
+        let furthest =
+            proofs.into_iter().max_by_key(|it| it.signed_at.map(|time| time.abs_diff(now)));
         // An empty batch has no proof at all, so it is refused.
-        last.ok_or_else(|| missing(&self.0.proof_places[0]))
+        furthest.ok_or_else(|| missing(&self.0.proof_places[0]))
     }
 
     pub(super) fn check_requirements(&self, view: &View<'_>) -> Result<(), Rejection> {

@@ -144,9 +144,10 @@ impl Sender {
             Some(keys) if keys.is_empty() => {
                 Err(Rejection::new(RejectionKind::WrongSignature, "the vendor has no such key"))
             }
-            Some(keys) => {
-                self.verdict_under(&Vec::from_iter(keys.0.iter().map(|(_, key)| key.clone())), delivery)
-            }
+            Some(keys) => self.verdict_under(
+                &Vec::from_iter(keys.0.iter().map(|(_, key)| key.clone())),
+                delivery,
+            ),
             None => self.verdict_under(&self.keys(), delivery),
         }
     }

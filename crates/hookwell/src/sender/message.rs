@@ -26,7 +26,7 @@ impl Scheme {
             slot.is_optional
                 || matches!(slot.place, Place::Timestamp | Place::Url)
                 || !signed_value(view, &slot.place)
-                        .is_ok_and(|value| value.is_none_or(|bytes| bytes.is_empty()))
+                    .is_ok_and(|value| value.is_none_or(|bytes| bytes.is_empty()))
         };
         let (last, others) =
             self.message.split_last().expect("a signature's check needs a message");
@@ -107,7 +107,9 @@ fn is_delimited(parts: &[Part], index: usize, value: &[u8], body: &[u8]) -> bool
     match (before.last(), after.first()) {
         (_, Some(next)) if is_body(next) => bracketed(body.first(), b"{["),
         (Some(last), _) if is_body(last) => bracketed(body.last(), b"}]"),
-        (Some(Part::Text(text)), _) if before.iter().any(is_body) => !contains_separator(value, text.as_bytes()),
+        (Some(Part::Text(text)), _) if before.iter().any(is_body) => {
+            !contains_separator(value, text.as_bytes())
+        }
         (_, Some(Part::Text(text))) if has_body() => !contains_separator(value, text.as_bytes()),
         (_, Some(Part::Text(text))) => {
             text.bytes().next().is_none_or(|mark| !value.contains(&mark))

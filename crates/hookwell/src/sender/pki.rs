@@ -136,7 +136,8 @@ pub(super) fn vouched_for(
 ) -> Option<Key> {
     let [Material::Root(root)] = &root.materials[..] else { return None };
     let [leaf_mark, intermediate_mark] = scheme.certificate_marks.as_ref()?;
-    let chain = json::elements(json::raw_field(header, "x5c")?, 4).filter(|list| list.len() <= 3)?;
+    let chain =
+        json::elements(json::raw_field(header, "x5c")?, 4).filter(|list| list.len() <= 3)?;
     let der = |index: usize| {
         Some(CertificateDer::from(BASE64.decode(json::scalar(chain.get(index)?)?).ok()?))
     };
@@ -148,8 +149,15 @@ pub(super) fn vouched_for(
     let time = UnixTime::since_unix_epoch(Duration::from_secs(now.unix_seconds().try_into().ok()?));
     let end_entity = webpki::EndEntityCert::try_from(&leaf).ok()?;
     let algorithms = webpki::ALL_VERIFICATION_ALGS;
-    let path =
-        end_entity.verify_for_usage(algorithms, &anchor, &intermediate, time, AnyKeyUsage, None, None);
+    let path = end_entity.verify_for_usage(
+        algorithms,
+        &anchor,
+        &intermediate,
+        time,
+        AnyKeyUsage,
+        None,
+        None,
+    );
     // The same root also issues certificates to the vendor's customers, who could then sign events.
     // Only the vendor's own certificates have the marks.
     let is_marked = path.ok()?.intermediate_certificates().count() == 1

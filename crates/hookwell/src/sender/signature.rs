@@ -47,7 +47,8 @@ impl Sender {
         let mut claimed = Claimed::default();
         self.read_claimed(delivery, view, &mut claimed)?;
         let signed_at = claimed.offered.timestamp.as_deref().map(|text| {
-            let place = scheme.timestamp.only_place().filter(|place| !matches!(place, Place::Entry(_)));
+            let place =
+                scheme.timestamp.only_place().filter(|place| !matches!(place, Place::Entry(_)));
             let unreadable =
                 || malformed(place.unwrap_or(&scheme.proof_at[0]), "holds no valid time");
             scheme.timestamp_format.read(text).ok_or_else(unreadable)
@@ -139,7 +140,11 @@ impl Sender {
     /// If the request's own path and query are signed right next to the body, bytes could be moved
     /// between the two under the same signature. So the body must have a JSON bracket at the
     /// boundary, and the path and query must hold no such bracket.
-    fn check_url_body_boundary(&self, delivery: &Delivery<'_>, view: &View<'_>) -> Result<(), Rejection> {
+    fn check_url_body_boundary(
+        &self,
+        delivery: &Delivery<'_>,
+        view: &View<'_>,
+    ) -> Result<(), Rejection> {
         let message = self.scheme().message_for(view);
         let body = delivery.body();
         let (edge, brackets) = if message.has_adjacent(&Place::Url, &Place::WholeBody) {

@@ -44,7 +44,10 @@ impl Profile {
 
         let mut room = MAX_BYTES_BY_PATTERN;
         for (name, value) in headers {
-            if self.kept_header_patterns.iter().any(|pattern| matches_header_pattern(pattern, name.as_str()))
+            if self
+                .kept_header_patterns
+                .iter()
+                .any(|pattern| matches_header_pattern(pattern, name.as_str()))
                 && !self.kept_headers.contains(name)
                 && may_keep(name, value)
                 && let Some(left) = room.checked_sub(name.as_str().len() + value.len())

@@ -182,7 +182,8 @@ impl Store for MemoryStore {
     async fn prune(&self, pruning: &Pruning) -> Result<usize, StoreError> {
         let (mut table, now) = self.table_and_time();
         table.fences.retain(|_, end| *end > now);
-        let payloads = keys_to_prune(&table, pruning, |source, cutoff| (&source.finished, cutoff.bodies));
+        let payloads =
+            keys_to_prune(&table, pruning, |source, cutoff| (&source.finished, cutoff.bodies));
         for &key in &payloads {
             table.change(key, Row::drop_payload);
         }
