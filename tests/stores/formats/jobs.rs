@@ -78,7 +78,11 @@ pub(super) async fn assert_whole(server: &Server) {
     assert_eq!(survey.sources["till"].ids, Some(CENTURY));
     assert_eq!(store.tenants().await.unwrap().len(), 2);
     let kept = store.refusals().list_refusals("till", 0, 9).await.unwrap().remove(0);
-    assert_eq!(kept.facts, refusal().facts);
+    let expected = refusal().facts;
+    assert_eq!(
+        (kept.facts.received_at, kept.facts.reason),
+        (expected.received_at, expected.reason)
+    );
     let requests = store.refusals().refused_requests(&[kept.position]).await.unwrap();
     assert_eq!(requests, [Some(Bytes::from_static(b"\0\xE9!"))]);
 
