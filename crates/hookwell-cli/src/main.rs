@@ -96,7 +96,8 @@ fn with_causes(error: &anyhow::Error) -> String {
     let mut texts = Vec::new();
     for cause in error.chain() {
         texts.push(cause.to_string());
-        if cause.is::<hookwell::store::StoreError>() {
+        // A `ChangeError` shows the store's error as its own.
+        if cause.is::<hookwell::store::StoreError>() || cause.is::<hookwell::ops::ChangeError>() {
             break;
         }
     }

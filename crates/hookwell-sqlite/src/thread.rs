@@ -59,7 +59,7 @@ fn describe(error: &rusqlite::Error) -> String {
     // On a full disk, SQLite reports that it cannot size its -shm file as a general I/O error.
     match error.sqlite_error().map(|error| error.extended_code) {
         Some(ffi::SQLITE_FULL | ffi::SQLITE_IOERR_SHMSIZE) => format!(
-            "{error}: the inbox's disk is full, and even erasing needs room. Free 10 MiB on it, or \
+            "{error}: the inbox's disk is full, and even erasing needs room. Free 100 MiB on it, or \
              stop every process and move the inbox with its -wal file to a larger one"
         ),
         _ => error.to_string(),
