@@ -18,6 +18,7 @@ mod terminal;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
+use clap::error::{ContextKind, ContextValue};
 use clap::{CommandFactory, Parser};
 
 /// Receive webhooks: verify each one, store it once, answer in time, and forward it with retries.
@@ -63,7 +64,7 @@ enum Command {
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    let result = match Command::parse() {
+    let result = match parse_arguments() {
         Command::Serve(serve) => serve.run().await,
         Command::Status(status) => status.run().await,
         Command::Console(console) => console.run().await,
@@ -83,29 +84,31 @@ async fn main() -> ExitCode {
         Ok(false) => ExitCode::FAILURE,
         Err(error) => {
             if !terminal::reader_left(&error) {
-                eprintln!("error: {}", terminal::printable(&with_causes(&error)));
+                eprintln!("error: {}", terminal::printable_error(&error));
             }
             ExitCode::from(2)
         }
     }
 }
 
-/// Joins the texts of the error and its causes. Stops after a `StoreError`, because its text
-/// already includes its causes.
-fn with_causes(error: &anyhow::Error) -> String {
-    let mut texts = Vec::new();
-    for cause in error.chain() {
-        texts.push(cause.to_string());
-        // A `ChangeError` shows the store's error as its own.
-        if cause.is::<hookwell::store::StoreError>() || cause.is::<hookwell::ops::ChangeError>() {
-            break;
-        }
-    }
-    texts.join(": ")
-}
-
 /// A command's result. The exit code is 0 for `Ok(true)`, 1 for `Ok(false)` and 2 for an error.
 type Answer = anyhow::Result<bool>;
+
+/// Like `Command::parse`, but a URL that is out of place is not quoted, since it may hold a password.
+fn parse_arguments() -> Command {
+    Command::try_parse().unwrap_or_else(|mut error| {
+        for kind in
+            [ContextKind::InvalidArg, ContextKind::InvalidValue, ContextKind::InvalidSubcommand]
+        {
+            if error.get(kind).is_some_and(|value| value.to_string().contains("://")) {
+                error.insert(kind, ContextValue::String("a URL, not shown".to_owned()));
+                let tip = "a store's URL goes after --store, or in HOOKWELL_STORE";
+                error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+            }
+        }
+        error.exit()
+    })
+}
 
 fn completions(shell: clap_complete::Shell) -> Answer {
     // Generate into a buffer, because `generate` panics if a write fails, as on a closed pipe.

@@ -107,11 +107,11 @@ fn notes(status: &QueueStatus) -> Vec<String> {
         notes.push(format!("{name}: {} pending are paused", status.paused));
     }
     if status.untaken() > 0 {
-        let since = status
-            .last_worker
-            .map_or("none has run: behind a guard, use `events replay`".to_owned(), |ago| {
-                format!("the last was seen {} ago", rounded(ago))
-            });
+        let since = status.last_worker.map_or(
+            "none has run: start one or set `forward`, or behind a guard use `events replay`"
+                .to_owned(),
+            |ago| format!("the last was seen {} ago", rounded(ago)),
+        );
         notes.push(format!("{name}: no worker is taking {} pending ({since})", status.untaken()));
     }
     notes

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use hookwell::store::Store;
 use hookwell_postgres::PostgresStore;
 use hookwell_redis::{DurableService, RedisStore};
@@ -40,7 +40,9 @@ impl Location {
             },
             "postgres" | "postgresql" => Self::postgres(url),
             "redis" | "rediss" | "valkey" | "valkeys" => Self::redis(url),
-            _ => bail!("expected a store such as sqlite:inbox.db, postgres://... or redis://..."),
+            _ => bail!(
+                "expected a store such as sqlite:inbox.db, postgres://..., redis://... or redis+sentinel://..."
+            ),
         }
     }
 
@@ -78,6 +80,18 @@ impl Location {
             }
             Some(_) => bail!("`service` takes memorydb or elasticache-sync"),
         }
+        // The driver ignores an option that it does not know, so a mistyped prefix would be another inbox.
+        let query = url.split_once('?').map_or("", |(_, query)| query);
+        let is_known = |pair: &str| {
+            ["protocol=", "sentinel_user=", "sentinel_password="]
+                .iter()
+                .any(|name| pair.starts_with(name))
+        };
+        ensure!(
+            query.split('&').all(|pair| pair.is_empty() || is_known(pair)),
+            "a Redis URL takes only the options prefix, replicas, service, protocol, sentinel_user and \
+             sentinel_password. Percent-encode any of / ? # & in a password"
+        );
         Ok(Self::Redis { url, builder })
     }
 

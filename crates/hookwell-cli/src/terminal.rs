@@ -4,6 +4,8 @@ use std::io::{self, IsTerminal, Write};
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use hookwell::ops::ChangeError;
+use hookwell::store::StoreError;
 use http::{HeaderMap, HeaderValue};
 use serde_json::{Map, Value};
 
@@ -17,6 +19,19 @@ pub(crate) fn printable(text: &str) -> String {
         }
     }
     shown
+}
+
+/// An error with its causes, escaped.
+pub(crate) fn printable_error(error: &anyhow::Error) -> String {
+    let mut texts = Vec::new();
+    for cause in error.chain() {
+        texts.push(cause.to_string());
+        // The text of these includes their causes already.
+        if cause.is::<StoreError>() || cause.is::<ChangeError>() {
+            break;
+        }
+    }
+    printable(&texts.join(": "))
 }
 
 /// JSON in printable ASCII. `serde_json` alone lets DEL, C1 controls and bidi overrides through.

@@ -101,8 +101,8 @@ pub(crate) fn tcp_settings() -> TcpSettings {
 
 fn malformed(cause: impl std::fmt::Display) -> StoreError {
     let why = format!(
-        "expected a URL such as redis://user:password@host:6379/0, with special characters \
-         percent-encoded: {cause}"
+        "expected a URL such as redis://user:password@host:6379/0 or \
+         redis+sentinel://s1:26379,s2:26379/NAME, with special characters percent-encoded: {cause}"
     );
     StoreError::new(StoreErrorKind::Configuration, why)
 }

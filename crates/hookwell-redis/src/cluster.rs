@@ -1,12 +1,13 @@
 //! Finding the primary among the nodes that a URL names. They may be a cluster's.
 
+use hookwell::store::StoreErrorKind;
 use redis::cluster::ClusterClient;
 use redis::cluster_routing::{Route, SlotAddr};
-use redis::{Client, ConnectionAddr, ConnectionInfo, ErrorKind, RedisError, RedisResult};
+use redis::{Client, ConnectionAddr, ConnectionInfo};
 
 use crate::address::tcp_settings;
 use crate::connection::{CONNECT_TIMEOUT, Connection, RESPONSE_TIMEOUT};
-use crate::fault::is_forbidden;
+use crate::fault::{Fault, is_forbidden};
 use crate::replicas::KnownReplicas;
 
 pub(crate) struct Nodes {
@@ -25,7 +26,7 @@ impl Nodes {
     pub(crate) async fn connect(
         &mut self,
         key: &str,
-    ) -> RedisResult<(Connection, Option<KnownReplicas>)> {
+    ) -> Result<(Connection, Option<KnownReplicas>), Fault> {
         if self.listed.is_none() {
             let server = self.first_to_answer().await?;
             match server.query::<String>(&list_nodes()).await {
@@ -33,7 +34,11 @@ impl Nodes {
                 Err(error) if is_forbidden(&error) && self.named.len() == 1 => {
                     return Ok((server, None));
                 }
-                Err(error) => return Err(error),
+                Err(error) if is_forbidden(&error) => {
+                    let advice = "Several hosts must be a cluster's. Give one host, or Sentinels with redis+sentinel://";
+                    return Err(Fault::explained(error, "Redis", advice));
+                }
+                Err(error) => return Err(error.into()),
             }
         }
 
@@ -57,11 +62,14 @@ impl Nodes {
         Ok((cluster, Some(replicas_of_myself(&nodes))))
     }
 
-    async fn first_to_answer(&self) -> RedisResult<Connection> {
-        let mut result =
-            Err(RedisError::from((ErrorKind::InvalidClientConfig, "there is no host")));
+    async fn first_to_answer(&self) -> Result<Connection, Fault> {
+        let mut result = Err(Fault::unfit(StoreErrorKind::Configuration, "the URL names no host"));
         for node in &self.named {
-            result = Connection::to_server(&Client::open(node.clone())?).await;
+            result = Connection::to_server(&Client::open(node.clone())?).await.map_err(|error| {
+                let advice =
+                    "Check the address, the password, and whether it takes redis:// or rediss://";
+                Fault::explained(error, &format!("Redis at {}", node.addr()), advice)
+            });
             if result.is_ok() {
                 break;
             }

@@ -19,6 +19,12 @@ impl Fault {
         Self::Unfit(StoreError::new(kind, why.into()))
     }
 
+    /// An error on the way to the primary, with where it happened and what to check.
+    pub(crate) fn explained(error: RedisError, place: &str, advice: &str) -> Self {
+        let message = format!("{place}: {error}. {advice}");
+        Self::Unfit(from_redis(error).with_message(message))
+    }
+
     fn code(&self) -> Option<&str> {
         match self {
             Self::Redis(error) => error.code(),
@@ -64,7 +70,8 @@ impl From<Fault> for StoreError {
             Fault::Unreplicated { confirmed, wanted } => {
                 let why = format!(
                     "Redis: {confirmed} of {wanted} replicas confirmed the write, so a failover could \
-                     lose it. Bring the replica back, or if it is gone for good, give the number to wait for"
+                     lose it. Bring the replica back, or if it is gone for good, set the number to \
+                     wait for with `Builder::wait_for_replicas` (`?replicas=` in the program)"
                 );
                 Self::new(StoreErrorKind::Unavailable, why)
             }
@@ -85,7 +92,9 @@ fn from_redis(error: RedisError) -> StoreError {
         Some("ASK" | "TRYAGAIN") => {
             ": the inbox's slot is being moved, and calls work again once it has been"
         }
-        Some("MOVED") => ": to follow a cluster, the user needs +cluster|nodes and +cluster|slots",
+        Some("MOVED") => {
+            ": another node has the inbox. If this lasts, check that the user has +cluster|nodes"
+        }
         _ => "",
     };
     let message = format!("Redis: {error}{advice}");

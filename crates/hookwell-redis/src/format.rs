@@ -25,7 +25,8 @@ pub(crate) async fn check_version(primary: &Connection, settings: &Settings) -> 
     match primary.query(&script).await {
         Err(error) if is_forbidden(&error) => {
             let why = format!(
-                "the store needs Redis 7 or later, or Valkey, and a user with +@scripting and ~{}*: {error}",
+                "the store needs Redis 7 or later, or Valkey, and a user with +@scripting and ~{}*. For a \
+                 Sentinel, write redis+sentinel://. The server said: {error}",
                 keys[0]
             );
             Err(Fault::unfit(StoreErrorKind::Configuration, why))

@@ -166,6 +166,14 @@ impl Link {
                 Replicas::all_of(&primary, known).await?
             }
         };
+        let before = state.session.as_ref().map_or(0, |last| last.replicas.wanted());
+        if replicas.wanted() != before {
+            tracing::info!(
+                replicas = replicas.wanted(),
+                before,
+                "writes to Redis wait for replicas"
+            );
+        }
         let session =
             Session { primary, run_id: server.run_id, replicas, has_failed: false.into() };
         Ok(state.session.insert(Arc::new(session)).clone())

@@ -102,7 +102,7 @@ fn connected(role: RedisResult<Role>) -> Result<usize, Fault> {
         Ok(_) => Err(Fault::unfit(StoreErrorKind::Unavailable, "this Redis is not a primary")),
         Err(error) if is_forbidden(&error) => {
             let why = "Redis does not show its replicas, so a failover could lose acknowledged events: \
-                       allow the user +role and +wait, or give the number of replicas to wait for";
+                       allow the user +role and +wait, or set the number of replicas to wait for (`?replicas=`)";
             Err(Fault::unfit(StoreErrorKind::Configuration, why))
         }
         Err(error) => Err(error.into()),

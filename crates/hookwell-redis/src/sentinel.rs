@@ -2,20 +2,22 @@
 
 use std::collections::HashMap;
 
+use hookwell::store::StoreErrorKind;
 use redis::sentinel::{Sentinel, SentinelNodeConnectionInfo};
-use redis::{Client, ConnectionAddr, ConnectionInfo, ErrorKind, RedisError, RedisResult, TlsMode};
+use redis::{Client, ConnectionAddr, ConnectionInfo, RedisResult, TlsMode};
 
 use crate::address::{Sentinels, tcp_settings};
 use crate::connection::Connection;
+use crate::fault::Fault;
 use crate::replicas::KnownReplicas;
 
 /// The fields of a replica in `SENTINEL REPLICAS`.
 type Replica = HashMap<String, String>;
 
 impl Sentinels {
-    pub(crate) async fn connect(&mut self) -> RedisResult<(Connection, KnownReplicas)> {
+    pub(crate) async fn connect(&mut self) -> Result<(Connection, KnownReplicas), Fault> {
         let mut result =
-            Err(RedisError::from((ErrorKind::InvalidClientConfig, "there is no Sentinel")));
+            Err(Fault::unfit(StoreErrorKind::Configuration, "the URL names no Sentinel"));
         for _ in 0..self.all.len() {
             // Each try begins with the next Sentinel, so that a Sentinel that is down or out of
             // date is not asked first every time.
@@ -28,20 +30,24 @@ impl Sentinels {
         result
     }
 
-    /// One Sentinel names both the primary and its replicas, so that the two agree.
+    /// The replicas are read first. If a failover comes in between, the new primary's writes wait for
+    /// too many replicas and fail. In the other order, the former primary's could wait for too few.
     async fn connect_through(
         &self,
         sentinel: &ConnectionInfo,
-    ) -> RedisResult<(Connection, KnownReplicas)> {
-        let mut settings = SentinelNodeConnectionInfo::default()
-            .set_redis_connection_info(self.primary.redis_settings().clone())
-            .set_tcp_settings(tcp_settings());
-        if matches!(self.primary.addr(), ConnectionAddr::TcpTls { .. }) {
-            settings = settings.set_tls_mode(TlsMode::Secure);
-        }
-        let mut client = Sentinel::build(vec![sentinel.clone()])?;
-        let primary = client.async_master_for(&self.name, Some(&settings)).await?;
+    ) -> Result<(Connection, KnownReplicas), Fault> {
+        let known = self.replicas(sentinel).await.map_err(|error| {
+            let advice = "Check its address, `?sentinel_password=`, and that SENTINEL MASTERS lists that name";
+            Fault::explained(error, &format!("the Sentinel at {}, asked about {:?}", sentinel.addr(), self.name), advice)
+        })?;
+        let primary = self.primary(sentinel).await.map_err(|error| {
+            let advice = "If no failover is under way, check the user and password before the `@`";
+            Fault::explained(error, &format!("the primary of {:?}", self.name), advice)
+        })?;
+        Ok((primary, known))
+    }
 
+    async fn replicas(&self, sentinel: &ConnectionInfo) -> RedisResult<KnownReplicas> {
         let sentinel = Connection::to_server(&Client::open(sentinel.clone())?).await?;
         let command = |name| redis::cmd("SENTINEL").arg(name).arg(&self.name).take();
         let replicas: Vec<Replica> = sentinel.query(&command("REPLICAS")).await?;
@@ -50,8 +56,18 @@ impl Sentinels {
             // This Sentinel may be the one that is cut off, while the others promote that replica.
             sentinel.query::<()>(&command("CKQUORUM")).await?;
         }
-        let known = KnownReplicas { up, has_had_any: replicas.iter().any(has_followed) };
-        Ok((Connection::to_server(&primary).await?, known))
+        Ok(KnownReplicas { up, has_had_any: replicas.iter().any(has_followed) })
+    }
+
+    async fn primary(&self, sentinel: &ConnectionInfo) -> RedisResult<Connection> {
+        let mut settings = SentinelNodeConnectionInfo::default()
+            .set_redis_connection_info(self.primary.redis_settings().clone())
+            .set_tcp_settings(tcp_settings());
+        if matches!(self.primary.addr(), ConnectionAddr::TcpTls { .. }) {
+            settings = settings.set_tls_mode(TlsMode::Secure);
+        }
+        let mut client = Sentinel::build(vec![sentinel.clone()])?;
+        Connection::to_server(&client.async_master_for(&self.name, Some(&settings)).await?).await
     }
 }
 

@@ -57,7 +57,9 @@ pub(crate) fn failure(error: rusqlite::Error) -> StoreError {
 
 fn describe(error: &rusqlite::Error) -> String {
     // On a full disk, SQLite reports that it cannot size its -shm file as a general I/O error.
-    match error.sqlite_error().map(|error| error.extended_code) {
+    #[allow(clippy::useless_conversion, reason = "from rusqlite 0.44 on, the code is a `NonZero`")]
+    let code = error.sqlite_error().map(|error| i32::from(error.extended_code));
+    match code {
         Some(ffi::SQLITE_FULL | ffi::SQLITE_IOERR_SHMSIZE) => format!(
             "{error}: the inbox's disk is full, and even erasing needs room. Free 100 MiB on it, or \
              stop every process and move the inbox with its -wal file to a larger one"

@@ -32,7 +32,7 @@ use self::workers::Workers;
 use crate::Answer;
 use crate::config::Config;
 use crate::store::Purpose;
-use crate::terminal::printable;
+use crate::terminal::printable_error;
 
 /// How long shutdown waits for an unreachable store to take the events that are held in memory.
 const PATIENCE_FOR_STORE: Duration = Duration::from_secs(10);
@@ -66,7 +66,7 @@ impl Serve {
         let log = Log::start(self.log, &self.log_format)?;
         let result = self.serve().await;
         if let Err(error) = &result {
-            log.print(&format!("error: {}", printable(&format!("{error:#}"))));
+            log.print(&format!("error: {}", printable_error(&error)));
         }
         log.flush();
         if result.is_err() {
@@ -128,7 +128,7 @@ impl Serve {
                 Err(error) => {
                     tracing::error!(
                         "the reload failed, so nothing changed: {}",
-                        printable(&format!("{error:#}"))
+                        printable_error(&error)
                     );
                 }
             }

@@ -86,3 +86,18 @@ fn a_password_that_breaks_its_url_is_not_shown() {
         assert!(refusal(&site_on(url, SHOP)).contains("percent-encode"));
     }
 }
+
+#[test]
+fn a_mistyped_or_misplaced_url_names_its_fix_and_not_its_password() {
+    let site = Site::new("");
+    for (words, fix) in [
+        ("status redis://:hunter2@127.0.0.1:1", "--store"),
+        ("events list postgres://app:hunter2@127.0.0.1:1/db", "--store"),
+        ("status --store redis://:hunter2@127.0.0.1:1?prefx=a", "prefix, replicas"),
+        ("status --store redis+sentinel://:hunter2@127.0.0.1:1", "the primary's name"),
+        ("status --store redis://:hunter2@127.0.0.1:1?service=other", "memorydb"),
+    ] {
+        let (code, printed) = site.run(words);
+        assert!(code == 2 && printed.contains(fix) && !printed.contains("hunter2"), "{printed}");
+    }
+}
