@@ -66,7 +66,7 @@ impl Serve {
         let log = Log::start(self.log, &self.log_format)?;
         let result = self.serve().await;
         if let Err(error) = &result {
-            log.print(&format!("error: {}", printable_error(&error)));
+            log.print(&format!("error: {}", printable_error(error)));
         }
         log.flush();
         if result.is_err() {
