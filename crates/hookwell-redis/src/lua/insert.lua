@@ -48,7 +48,9 @@ end
 
 -- Nothing else in the script looks at the job of an event with no extras, so it is written at once. One
 -- table serves for all of them, since making a table for each takes a fifth of the script's time.
-local plain = { state = 'pending', time = now, attempts = 0, token = 0, is_test = false, has_payload = true, where = 'ready' }
+local plain = {
+  state = 'pending', time = now, attempts = 0, token = 0, is_test = false, has_payload = true, where = 'ready',
+}
 local function add_plain(key, position, source, received)
   plain.key, plain.position, plain.source, plain.received = key, position, source, received
   local set, member = place(plain)
@@ -82,7 +84,11 @@ for n, first in ipairs(known) do
         has_payload = true, where = state == 'pending' and 'ready',
       }
       add(first)
-      if state == 'running' then lease(first, ttl, true) elseif state ~= 'pending' then first.time = finishing_time() end
+      if state == 'running' then
+        lease(first, ttl, true)
+      elseif state ~= 'pending' then
+        first.time = finishing_time()
+      end
       if extras then apply_extras(first, extras) end
     end
   end

@@ -1,5 +1,5 @@
--- ARGV: the lowest and highest position, whether the newest come first, most, the most bytes to search,
--- and then pairs of a filter's name and value. Returns the records, and the position that it got to if it stopped early.
+-- ARGV: the lowest and highest position, whether the newest come first, most, the most bytes to search, and then
+-- pairs of a filter's name and value. Returns the records, and the position that it got to if it stopped early.
 -- It looks at a bounded number of events, because the server does nothing else meanwhile.
 local low, high, is_newest_first, most = tonumber(ARGV[1]), tonumber(ARGV[2]), ARGV[3] == '1', tonumber(ARGV[4])
 local bytes_left, filter = tonumber(ARGV[5]), {}
@@ -13,9 +13,9 @@ local function has_text(key)
 end
 
 -- The first members of a sorted set from `from` to `to`, in the listing's order.
-local function members(set, by, from, to, count)
-  if not is_newest_first then return redis.call('ZRANGE', prefix .. set, from, to, by, 'LIMIT', 0, count or most) end
-  return redis.call('ZRANGE', prefix .. set, to, from, by, 'REV', 'LIMIT', 0, count or most)
+local function members(set, by, from, to, limit)
+  if not is_newest_first then return redis.call('ZRANGE', prefix .. set, from, to, by, 'LIMIT', 0, limit or most) end
+  return redis.call('ZRANGE', prefix .. set, to, from, by, 'REV', 'LIMIT', 0, limit or most)
 end
 
 -- Moves the start of the range past the blocks in which no event arrived within the filter's times.
