@@ -9,11 +9,13 @@
 //! a few times as long as the slow lease took.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use hookwell::store::{Lane, Queue};
 use tokio::time::Instant;
+
+use crate::connections::lock;
 
 /// Bookmarks last this many times as long as the slow lease took, so that slow leases take at most
 /// a fifth of a worker's time.
@@ -44,7 +46,7 @@ pub(crate) struct Entry {
 impl Bookmarks {
     /// The queue's bookmarks. Usually it has none.
     pub(crate) fn of(&self, queue: &Queue) -> Vec<(Lane, Mark)> {
-        let mut queues = self.queues();
+        let mut queues = lock(&self.0);
         queues.retain(|_, marks| marks.expires_at > Instant::now());
         let lanes = queues.get(queue).into_iter().flat_map(|marks| &marks.lanes);
         lanes.map(|(lane, mark)| (lane.clone(), *mark)).collect()
@@ -53,12 +55,12 @@ impl Bookmarks {
     /// Starts to keep bookmarks for a queue, after a lease that took `slow_lease`.
     pub(crate) fn begin(&self, queue: &Queue, slow_lease: Duration) {
         let expires_at = Instant::now() + slow_lease * LIFETIMES_OF_A_SLOW_LEASE;
-        self.queues().insert(queue.clone(), QueueBookmarks { lanes: BTreeMap::new(), expires_at });
+        lock(&self.0).insert(queue.clone(), QueueBookmarks { lanes: BTreeMap::new(), expires_at });
     }
 
     /// Moves the bookmarks of a queue that has some to the jobs that were just leased.
     pub(crate) fn advance(&self, queue: &Queue, leased: impl Iterator<Item = Entry>) {
-        let mut queues = self.queues();
+        let mut queues = lock(&self.0);
         let Some(marks) = queues.get_mut(queue) else { return };
         for Entry { lane, is_retry, arrival } in leased {
             let mark = marks.lanes.entry(lane).or_default();
@@ -68,10 +70,6 @@ impl Bookmarks {
     }
 
     pub(crate) fn end(&self, queue: &Queue) {
-        self.queues().remove(queue);
-    }
-
-    fn queues(&self) -> MutexGuard<'_, HashMap<Queue, QueueBookmarks>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0).remove(queue);
     }
 }

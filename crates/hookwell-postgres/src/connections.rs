@@ -135,7 +135,8 @@ impl Connections {
         // Postgres cuts a name at 63 bytes, so the part that tells sessions apart comes first.
         let app = options.get_application_name().unwrap_or_default();
         let name = format!("hookwell {:016x}", fastrand::u64(..));
-        let options = options.clone().application_name(format!("{name} {app}").trim_end());
+        let full_name = format!("{name} {app}");
+        let options = options.application_name(full_name.trim_end());
         let connect = async {
             let mut db = PgConnection::connect_with(&options).await.map_err(failure)?;
             self.end_abandoned(&mut db).await;
@@ -164,7 +165,7 @@ impl Connections {
     }
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 

@@ -79,7 +79,7 @@ impl Link {
     /// Runs a script that reads, or whose writes a failover may lose. It must be safe to run again
     /// after an unknown outcome.
     pub(crate) async fn run<T: FromRedisValue>(&self, call: &Call) -> Result<T, StoreError> {
-        self.with_session(|session| async move { Ok(call.run(&session.primary).await?) }).await
+        self.with_session(|session| async move { call.run(&session.primary).await }).await
     }
 
     /// Like `run`, for a script whose writes must survive a failover.
@@ -203,12 +203,6 @@ impl Link {
 impl Session {
     async fn write(&self, call: &Call, patience: Duration) -> Result<Value, Fault> {
         let write = || self.replicas.write(&self.primary, call.command().clone(), patience);
-        match write().await {
-            Err(Fault::Redis(error)) if error.code() == Some("NOSCRIPT") => {
-                call.load(&self.primary).await?;
-                write().await
-            }
-            result => result,
-        }
+        call.run_by(&self.primary, write).await
     }
 }

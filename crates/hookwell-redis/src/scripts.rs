@@ -2,9 +2,10 @@
 
 use std::sync::LazyLock;
 
-use redis::{Cmd, FromRedisValue, Pipeline, RedisResult, Script, ToRedisArgs};
+use redis::{Cmd, FromRedisValue, Pipeline, Script, ToRedisArgs};
 
 use crate::connection::{Connection, read};
+use crate::fault::Fault;
 use crate::settings::Settings;
 
 /// A script and its arguments.
@@ -30,21 +31,29 @@ impl Call {
         &self.command
     }
 
-    /// Runs the script, and loads it if the server has not seen it or has forgotten it.
-    pub(crate) async fn run<T: FromRedisValue>(&self, primary: &Connection) -> RedisResult<T> {
-        match primary.query(&self.command).await {
-            Err(error) if error.code() == Some("NOSCRIPT") => {
-                self.load(primary).await?;
-                primary.query(&self.command).await
-            }
-            result => result,
-        }
+    /// Runs the script, without waiting for replicas.
+    pub(crate) async fn run<T: FromRedisValue>(&self, primary: &Connection) -> Result<T, Fault> {
+        self.run_by(primary, || async { Ok(primary.query(&self.command).await?) }).await
     }
 
-    pub(crate) async fn load(&self, primary: &Connection) -> RedisResult<()> {
+    /// Runs the script by calling `send`. If the server has not seen the script or has forgotten it,
+    /// this loads it and calls `send` again.
+    pub(crate) async fn run_by<T, F>(
+        &self,
+        primary: &Connection,
+        send: impl Fn() -> F,
+    ) -> Result<T, Fault>
+    where
+        F: Future<Output = Result<T, Fault>>,
+    {
+        match send().await {
+            Err(Fault::Redis(error)) if error.code() == Some("NOSCRIPT") => {}
+            result => return result,
+        }
         let mut commands = Pipeline::new();
         commands.load_script(self.script);
-        read(primary.send(commands).await?.pop())
+        read::<()>(primary.send(commands).await?.pop())?;
+        send().await
     }
 }
 

@@ -117,7 +117,7 @@ CREATE TYPE {schema}.leased AS (
     consumer text, arrival bigint, was_retry boolean, lacked_room_for integer, is_bloated boolean
 );
 
--- How many entries this session has read from the indexes that a lease searches.
+-- How many entries the current backend has read from the indexes that a lease searches.
 CREATE FUNCTION {schema}.entries_read() RETURNS bigint LANGUAGE plpgsql AS $$
 BEGIN
     RETURN pg_stat_get_xact_tuples_returned('queue_ready'::regclass)
